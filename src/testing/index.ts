@@ -1,0 +1,13 @@
+export { createFakeApi } from "./create-fake-api.ts";
+export type {
+  FakeApi,
+  FakeApiOptions,
+  FakeBill,
+  FakeBlock,
+  FakeFailure,
+  FakeHold,
+  FakeReply,
+  FakeRequest,
+  FakeRequestKind,
+  FakeServer,
+} from "./types.ts";

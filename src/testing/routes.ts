@@ -1,0 +1,91 @@
+import { setTimeout as sleep } from "node:timers/promises";
+import { Refusal, refuse } from "./api-error.ts";
+import { findModel, modelInfo } from "./models.ts";
+import { recordFailure, type Responder } from "./responder.ts";
+import { errorResponse, jsonResponse, plainResponse, streamedResponse } from "./responses.ts";
+import { BETA } from "./rules/betas.ts";
+import type { FakeApiOptions, FakeRequest } from "./types.ts";
+
+const DEFAULT_MAX_REQUEST_BYTES = 128 * 1024 * 1024;
+
+/** The state of one fake, which its routes share. */
+export interface RouteContext {
+  options: FakeApiOptions;
+  responder: Responder;
+  requests: FakeRequest[];
+}
+
+/** Serves one HTTP request. Rejects as `fetch` does when it is aborted or its connection is dropped. */
+export async function route(http: Request, signal: AbortSignal, context: RouteContext): Promise<Response> {
+  const endpoint = `${http.method} ${new URL(http.url).pathname}`;
+  const modelId = /^GET \/v1\/models\/([^/]+)$/.exec(endpoint)?.[1];
+  try {
+    if (!http.headers.has("x-api-key") && !http.headers.has("authorization")) {
+      return errorResponse({ status: 401, message: "x-api-key header is required" });
+    }
+    if (endpoint === "POST /v1/messages") return await createMessage(http, signal, context);
+    if (endpoint === "POST /v1/messages/count_tokens") return await countMessageTokens(http, context);
+    if (modelId) {
+      const model = findModel(modelId, context.options.contextWindow);
+      return jsonResponse(modelInfo(model, betasOf(http).includes(BETA.compaction)));
+    }
+    return errorResponse({ status: 404, message: `The fake API does not serve ${endpoint}` });
+  } catch (error) {
+    if (error instanceof Refusal) return errorResponse(error.failure);
+    throw error;
+  }
+}
+
+async function createMessage(http: Request, signal: AbortSignal, context: RouteContext): Promise<Response> {
+  const { options, responder, requests } = context;
+  const text = await http.text();
+  const body = parseBody(text);
+  const request: FakeRequest = {
+    kind: body.compaction ? "summary" : "turn",
+    body,
+    betas: betasOf(http),
+    apiKey: http.headers.get("x-api-key") ?? undefined,
+    status: undefined,
+    refused: false,
+  };
+  if (options.record !== false) requests.push(request);
+  if (isTooLarge(text, options)) return plainResponse(recordFailure(request, { status: 413 }), signal);
+
+  const gate = responder.script.takeGate(request.kind);
+  const holdsMidStream = gate?.midStream && body.stream;
+  const passGate = async (): Promise<void> => gate?.pass(request);
+
+  async function wait(): Promise<void> {
+    if (!holdsMidStream) await passGate();
+    const latency = typeof options.latencyMs === "function" ? options.latencyMs(request) : options.latencyMs;
+    if (latency) await sleep(latency, undefined, { signal });
+    signal.throwIfAborted();
+  }
+
+  const outcome = await responder.answer(request, { wait, signal });
+  // With no stream to hold, hold the error: a test that awaits `reached` must not hang.
+  if (holdsMidStream && !outcome.message) await passGate();
+  return body.stream ? streamedResponse(outcome, signal, passGate) : plainResponse(outcome, signal);
+}
+
+async function countMessageTokens(http: Request, { options, responder }: RouteContext): Promise<Response> {
+  const text = await http.text();
+  if (isTooLarge(text, options)) return errorResponse({ status: 413 });
+  return jsonResponse({ input_tokens: responder.countTokens(parseBody(text), betasOf(http)) });
+}
+
+function parseBody(text: string): FakeRequest["body"] {
+  try {
+    return JSON.parse(text) ?? {};
+  } catch {
+    return refuse("The request body is not valid JSON");
+  }
+}
+
+function isTooLarge(text: string, { maxRequestBytes = DEFAULT_MAX_REQUEST_BYTES }: FakeApiOptions): boolean {
+  return Buffer.byteLength(text) > maxRequestBytes;
+}
+
+function betasOf(http: Request): string[] {
+  return http.headers.get("anthropic-beta")?.match(/[^,\s]+/g) ?? [];
+}
