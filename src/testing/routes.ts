@@ -20,9 +20,7 @@ export async function route(http: Request, signal: AbortSignal, context: RouteCo
   const endpoint = `${http.method} ${new URL(http.url).pathname}`;
   const modelId = /^GET \/v1\/models\/([^/]+)$/.exec(endpoint)?.[1];
   try {
-    if (!http.headers.has("x-api-key") && !http.headers.has("authorization")) {
-      return errorResponse({ status: 401, message: "x-api-key header is required" });
-    }
+    if (!apiKeyOf(http)) return errorResponse({ status: 401, message: "An API key is required" });
     if (endpoint === "POST /v1/messages") return await createMessage(http, signal, context);
     if (endpoint === "POST /v1/messages/count_tokens") return await countMessageTokens(http, context);
     if (modelId) {
@@ -44,7 +42,7 @@ async function createMessage(http: Request, signal: AbortSignal, context: RouteC
     kind: body.compaction ? "summary" : "turn",
     body,
     betas: betasOf(http),
-    apiKey: http.headers.get("x-api-key") ?? undefined,
+    apiKey: apiKeyOf(http),
     status: undefined,
     refused: false,
   };
@@ -84,6 +82,10 @@ function parseBody(text: string): FakeRequest["body"] {
 
 function isTooLarge(text: string, { maxRequestBytes = DEFAULT_MAX_REQUEST_BYTES }: FakeApiOptions): boolean {
   return Buffer.byteLength(text) > maxRequestBytes;
+}
+
+function apiKeyOf({ headers }: Request): string | undefined {
+  return headers.get("x-api-key") ?? headers.get("authorization")?.replace(/^Bearer /i, "");
 }
 
 function betasOf(http: Request): string[] {

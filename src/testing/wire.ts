@@ -26,6 +26,7 @@ export interface Tool {
   type?: string | null;
   name?: string;
   defer_loading?: boolean;
+  allowed_callers?: string[];
   cache_control?: CacheControl | null;
 }
 

@@ -13,6 +13,9 @@ export function checkParameters(body: Body, model: Model): void {
   if (body.thinking?.block_binding && !wantsThinking(body)) {
     refuse(`thinking.block_binding: not permitted when \`thinking.type\` is "${body.thinking.type}"`);
   }
+  if (Array.isArray(body.system) && body.system.some(({ text }) => !text?.trim())) {
+    refuse("system: text content blocks must contain non-whitespace text");
+  }
   if (body.compaction) checkBesideSummaryRequest(body);
   if (body.compaction || leadingSummary(body.messages)) checkBesideCompaction(body, model);
   // Ignoring it would answer a client that sends only its newest messages as if they were everything.

@@ -78,7 +78,15 @@ const requestBody = z.strictObject({
   max_tokens: z.int().min(0).optional(),
   stream: z.boolean().optional(),
   system: content.nullish(),
-  tools: z.array(z.looseObject({ name: z.string().optional(), cache_control: cacheControl })).nullish(),
+  tools: z
+    .array(
+      z.looseObject({
+        name: z.string().optional(),
+        allowed_callers: z.array(z.string()).optional(),
+        cache_control: cacheControl,
+      }),
+    )
+    .nullish(),
   tool_choice: z.looseObject({ type: z.string() }).nullish(),
   thinking: z.looseObject({ type: z.string() }).nullish(),
   compaction: z

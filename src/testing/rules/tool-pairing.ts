@@ -27,8 +27,8 @@ function checkClientCalls(turns: Turn[], tools: Tool[]): void {
   for (const turn of turns) {
     for (const { block, path } of turn.blocks) {
       if (block.type !== "tool_result") {
-        // Results come first, so any other block ends the chance to answer. A summary is no content.
-        if (block.type !== "compaction") refuseUnanswered(due);
+        // Results come first, so any other block ends the chance to answer.
+        refuseUnanswered(due);
         continue;
       }
       const id = block.tool_use_id;
@@ -73,12 +73,16 @@ function checkServerCalls(turns: Turn[], tools: Tool[]): void {
     }
   }
   for (const { block, path } of open.values()) {
-    // One tool can make calls under several names, such as `bash_code_execution`.
-    const isDefined = tools.some(({ name }) => name && block.name?.endsWith(name));
-    if (block.type === "server_tool_use" && !isDefined) {
+    if (block.type === "server_tool_use" && !tools.some((tool) => provides(tool, block.name ?? ""))) {
       refuse(`${path}: \`tools\` must define \`${block.name}\` until its call has a result`);
     }
   }
+}
+
+/** Code execution calls under several names, and allowing it as a caller is enough to switch it on. */
+function provides({ name, allowed_callers = [] }: Tool, callName: string): boolean {
+  if (!callName.endsWith("code_execution")) return name === callName;
+  return [name, ...allowed_callers].some((provider) => provider?.startsWith("code_execution"));
 }
 
 function refuseUnanswered(due: CallsById): void {
