@@ -1,0 +1,53 @@
+import { describe, expect, test } from "vitest";
+import { findModel } from "../../src/testing/models.ts";
+import { layOutPrompt } from "../../src/testing/prompt.ts";
+import { checkHistory, checkPrefill } from "../../src/testing/rules/history.ts";
+import { checkShape } from "../../src/testing/rules/shape.ts";
+import { netToolChanges } from "../../src/testing/tool-changes.ts";
+import { isServerCall, type Message } from "../../src/testing/wire.ts";
+import { type Exchange, recordings } from "../support/recordings.ts";
+
+/** Every rule that needs neither our own signatures nor the headers, which recorders leave out. */
+function judge({ request }: Exchange): void {
+  // The API version of most recordings still took sampling parameters.
+  const { temperature: _temperature, top_p: _topP, top_k: _topK, ...body } = request;
+  checkShape(body);
+  body.messages = body.messages.map(repairRedactedIds);
+  const model = findModel(body.model);
+  checkHistory(body, model);
+  checkPrefill(body, model);
+  netToolChanges(body);
+  layOutPrompt(body, new Set());
+}
+
+/** One recorder redacted the id in a server tool's result but not in the call before it. */
+function repairRedactedIds(message: Message): Message {
+  if (!Array.isArray(message.content)) return message;
+  const content = message.content.map((block, index, blocks) => {
+    const call = blocks[index - 1];
+    const isRedacted = isServerCall(call) && block.tool_use_id?.includes("REDACTED");
+    return isRedacted ? { ...block, tool_use_id: call!.id! } : block;
+  });
+  return { ...message, content };
+}
+
+describe.skipIf(recordings.length === 0)("traffic of the live API", () => {
+  test("the history rules accept every request that it accepted", () => {
+    const accepted = recordings.flatMap(({ name, exchanges }) =>
+      exchanges
+        .filter(({ status, path }) => status === 200 && path.startsWith("/v1/messages"))
+        .map((exchange) => ({ name, exchange })),
+    );
+    expect(accepted).not.toEqual([]);
+    for (const { name, exchange } of accepted) expect.soft(() => judge(exchange), name).not.toThrow();
+  });
+
+  test("they refuse the orphaned tool result in the same words", () => {
+    const orphan = recordings
+      .find(({ name }) => name.includes("orphan_tool_result"))!
+      .exchanges.find(({ status }) => status === 400)!;
+    // The live API numbers this path after merging messages; the fake gives the true index.
+    const withoutPath = orphan.response.error.message.replace(/^\S+ /, "");
+    expect(() => judge(orphan)).toThrow(withoutPath);
+  });
+});
