@@ -13,6 +13,7 @@ export default defineConfig({
   },
   test: {
     include: ["test/**/*.test.ts"],
+    globalSetup: "test/support/build.ts",
     testTimeout: 60_000,
     hookTimeout: 60_000,
     // Whatever the shell holds, no test and no child process can reach the real API.

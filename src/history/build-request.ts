@@ -1,0 +1,71 @@
+import type {
+  BetaOutputConfig,
+  MessageCreateParamsNonStreaming,
+} from "@anthropic-ai/sdk/resources/beta/messages/messages";
+import { COMPACTION_BETA, requiredBetas, THINKING_BINDING_BETA } from "./betas.ts";
+import { withCacheMarkers, withoutCacheMarkers } from "./cache-markers.ts";
+import { sentMessages, type History } from "./history.ts";
+import { omit } from "./json.ts";
+import type { RequestParams } from "./settings.ts";
+
+export type Request = MessageCreateParamsNonStreaming;
+
+/** The summarizer's hidden thinking spends `max_tokens` too, so a chat's small limit would cut it off. */
+export const MIN_SUMMARY_TOKENS = 16_384;
+
+export interface RequestSource {
+  readonly params: RequestParams;
+  readonly history: History;
+  /** Some thinking is no longer valid, but a tool loop needs it sent: the API is asked to drop what it must. */
+  readonly dropInvalidThinking: boolean;
+}
+
+export function buildTurnRequest(source: RequestSource, containerId?: string): Request {
+  const request = assemble({ ...source, params: withCacheMarkers(source.params) }, []);
+  const { container } = request;
+  if (containerId === undefined || typeof container === "string" || container?.id) return request;
+  return { ...request, container: container ? { ...container, id: containerId } : containerId };
+}
+
+export function buildSummaryRequest(
+  source: RequestSource,
+  { instructions, maxTokens }: { instructions: string | undefined; maxTokens: number },
+): Request {
+  // The API refuses whatever shapes a reply beside `compaction`.
+  const params = omit(withoutCacheMarkers(source.params), "context_management", "stop_sequences");
+  if (params.tool_choice?.type === "any" || params.tool_choice?.type === "tool") delete params.tool_choice;
+  if (params.output_config) params.output_config = omit(params.output_config, "format");
+  if (Array.isArray(params.fallbacks)) {
+    params.fallbacks = params.fallbacks.map(({ output_config: config, ...fallback }) =>
+      config
+        ? { ...omit(fallback, "max_tokens"), output_config: omit(config, "format") }
+        : omit(fallback, "max_tokens"),
+    ) as typeof params.fallbacks;
+  }
+  return {
+    ...assemble({ ...source, params }, [COMPACTION_BETA]),
+    max_tokens: maxTokens,
+    compaction: { type: "summarize", ...(instructions?.trim() && { instructions }) },
+  };
+}
+
+function assemble({ params, history, dropInvalidThinking }: RequestSource, extraBetas: string[]): Request {
+  const betas = new Set([...(params.betas ?? []), ...requiredBetas(history), ...extraBetas]);
+  const request: Request = { ...params, messages: sentMessages(history) };
+  if (betas.has(COMPACTION_BETA) && params.output_config) {
+    request.output_config = withoutRemainingBudget(params.output_config);
+  }
+  // Models that take `enabled` thinking do not check what it is bound to.
+  if (dropInvalidThinking && params.thinking?.type !== "enabled") {
+    const given = params.thinking?.type === "adaptive" ? params.thinking : { type: "adaptive" as const };
+    request.thinking = { ...given, block_binding: { prefix_mismatch_behavior: "drop_block" } };
+    betas.add(THINKING_BINDING_BETA);
+  }
+  if (betas.size > 0) request.betas = [...betas];
+  return request;
+}
+
+/** With a block, the API tracks what remains of a task budget itself, and refuses to be told. */
+function withoutRemainingBudget(config: BetaOutputConfig): BetaOutputConfig {
+  return config.task_budget ? { ...config, task_budget: omit(config.task_budget, "remaining") } : config;
+}

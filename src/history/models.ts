@@ -1,0 +1,14 @@
+// The id may carry a cloud's prefix or a date, so these match anywhere in it.
+const BEFORE_4_6 = /claude-(?:[23]\b|instant|(?:opus|sonnet|haiku)-4(?:-[0-5])?(?:-\d{8}|(?![\d-])|-[a-z]))/;
+const CURRENT = /claude-(?:opus|sonnet|haiku|fable|mythos)-[45]/;
+
+/** False for models known to lack on-demand compaction. An unknown model is presumed to have it. */
+export function mayCompact(model: string): boolean {
+  return !BEFORE_4_6.test(model);
+}
+
+/** The model's context window in tokens, where we know it without asking. */
+export function knownWindow(model: string): number | undefined {
+  if (BEFORE_4_6.test(model)) return 200_000;
+  return CURRENT.test(model) ? 1_000_000 : undefined;
+}

@@ -1,0 +1,111 @@
+import type {
+  BetaContentBlockParam,
+  BetaMessageParam,
+  BetaToolUseBlock,
+} from "@anthropic-ai/sdk/resources/beta/messages/messages";
+
+export type Message = BetaMessageParam;
+export type Block = BetaContentBlockParam;
+export type ToolCall = BetaToolUseBlock;
+
+/** The position of the signed compaction block. Messages start at 1. */
+export const BLOCK_SEQ = 0;
+
+/** A live message, exactly as it was given. */
+export interface Row {
+  readonly seq: number;
+  readonly message: Message;
+  readonly marks: Marks;
+  /** Length of its stored JSON. */
+  readonly length: number;
+}
+
+/** What we know about a row beyond its message. Most rows have none. */
+export interface Marks {
+  /** Why a reply stopped, where that changes what may be sent back. */
+  readonly stop?: "paused" | "cut_off" | "discarded";
+  /** The message holds a lone surrogate. Noted once, so that loading need not search for one. */
+  readonly unpaired?: true;
+  readonly pinned?: true;
+  /** We wrote this row, to repeat the summarized rows with these seqs. */
+  readonly restates?: readonly number[];
+  /** The first row written under an idempotency key: what the call held, and how many rows an append wrote. */
+  readonly keyed?: { readonly fingerprint: string; readonly count?: number };
+  /** The last row of a turn that ran to its end. */
+  readonly endsTurn?: true;
+  /** Only on the block. */
+  readonly covers?: Coverage;
+}
+
+/** What the block stands in for. It travels with the block, so an undo restores both at once. */
+export interface Coverage {
+  readonly compactionId: string;
+  /** 0 for a block that was made elsewhere. */
+  readonly watermark: number;
+  /** The newest summarized row that is not a restatement. */
+  readonly tipSeq: number;
+  readonly lastRole: Message["role"];
+  readonly awaitsReply: boolean;
+  /** Summarized instructions and pinned messages, which must go on applying. */
+  readonly standing: readonly { readonly seq: number; readonly message: Message }[];
+}
+
+export const NO_MARKS: Marks = Object.freeze({});
+const NO_BLOCKS: readonly Block[] = Object.freeze([]);
+
+/** The message's blocks. Plain string content has none. */
+export function blocksOf(message: Message): readonly Block[] {
+  return Array.isArray(message.content) ? message.content : NO_BLOCKS;
+}
+
+/** The message's content with a plain string spelled out as a text block. */
+export function contentOf(message: Message): readonly Block[] {
+  return typeof message.content === "string" ? [{ type: "text", text: message.content }] : blocksOf(message);
+}
+
+/** The blocks inside a tool result. */
+export function nestedBlocksOf(block: Block): readonly Block[] {
+  return block.type === "tool_result" && Array.isArray(block.content)
+    ? (block.content as Block[])
+    : NO_BLOCKS;
+}
+
+export function withContent(message: Message, content: readonly Block[]): Message {
+  return Object.freeze({ ...message, content: Object.freeze(content) }) as Message;
+}
+
+export function isThinking(block: Block): boolean {
+  return block.type === "thinking" || block.type === "redacted_thinking";
+}
+
+export function isToolResult(block: Block): block is Block & { type: "tool_result" } {
+  return block.type === "tool_result";
+}
+
+export function isMedia(block: Block): boolean {
+  return block.type === "image" || block.type === "document" || block.type === "container_upload";
+}
+
+export function isSignedBlock(block: Block): boolean {
+  return block.type === "compaction" && Boolean(block.signature);
+}
+
+/** The id of a call that the API runs itself. Block types are an open set, so this goes by the suffix. */
+export function serverCallId(block: Block): string | undefined {
+  return "id" in block && block.type.endsWith("_tool_use") ? block.id : undefined;
+}
+
+/** The id of the server-side call that this block answers. */
+export function serverResultId(block: Block): string | undefined {
+  return "tool_use_id" in block && block.type.endsWith("_tool_result") ? block.tool_use_id : undefined;
+}
+
+export function coverageOf(rows: readonly Row[]): Coverage | undefined {
+  return rows[0]?.marks.covers;
+}
+
+/** The seq of the newest message that people said or heard, live or summarized; 0 when there is none. */
+export function tipSeq(rows: readonly Row[]): number {
+  const tip = rows.findLast((row) => !row.marks.restates);
+  return tip?.marks.covers?.tipSeq ?? tip?.seq ?? 0;
+}

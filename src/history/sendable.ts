@@ -1,0 +1,167 @@
+import { digest, omit, parseFrozen, repairSurrogates } from "./json.ts";
+import {
+  blocksOf,
+  isMedia,
+  isThinking,
+  nestedBlocksOf,
+  serverCallId,
+  serverResultId,
+  withContent,
+  type Block,
+  type Message,
+  type Row,
+} from "./row.ts";
+
+/** What is stored but no longer sent. */
+export interface Exclusions {
+  /** Thinking in rows at or below this seq. */
+  readonly thinkingFloor?: number | undefined;
+  /** Media that the API could not read, in rows up to `throughSeq`. */
+  readonly withheld?: readonly WithheldMedia[] | undefined;
+}
+
+export interface WithheldMedia {
+  readonly digest: string;
+  readonly throughSeq: number;
+}
+
+const WITHHELD = textBlock("[An attachment was here, but it could not be read.]");
+const SILENT_FAILURE = "The tool failed without a message.";
+const NOT_BLANK = /\S/;
+
+/**
+ * The form in which a row goes to the API, which returns some things that it will not take back.
+ * It is the row's own message wherever nothing must change, and undefined where nothing is left.
+ */
+export function sendable(row: Row, exclusions: Exclusions): Message | undefined {
+  if (row.marks.stop === "discarded") return undefined;
+  const message = row.marks.unpaired
+    ? parseFrozen<Message>(repairSurrogates(JSON.stringify(row.message)))
+    : row.message;
+  if (typeof message.content === "string") {
+    return NOT_BLANK.test(message.content) ? message : effortOnly(message);
+  }
+
+  const given = blocksOf(message);
+  let blocks =
+    message.role === "assistant" ? cleanReply(given, row, exclusions) : mapBlocks(given, cleanBlock);
+  if (exclusions.withheld) blocks = withholdMedia(blocks, row.seq, exclusions.withheld);
+
+  if (blocks.every(isBlankText)) return effortOnly(message);
+  return blocks === given ? message : withContent(message, blocks);
+}
+
+export function mediaDigest(block: Block): string {
+  return digest("source" in block ? block.source : block);
+}
+
+/** Leaves out the given server calls, and any thinking that would then end the reply. */
+export function withoutServerCalls(blocks: readonly Block[], ids: readonly string[]): readonly Block[] {
+  return withoutTrailingThinking(blocks.filter((block) => !ids.includes(serverCallId(block) ?? "")));
+}
+
+/** A system message with no content may still set the effort. */
+function effortOnly(message: Message): Message | undefined {
+  if (message.role !== "system" || !message.output_config) return undefined;
+  return "content" in message ? Object.freeze(omit(message, "content")) : message;
+}
+
+function cleanBlock(block: Block): Block | undefined {
+  if (isBlankText(block)) return undefined;
+  // A threshold summary is accepted back only beside the edit that made it, which a signed block rules out.
+  if (block.type === "compaction" && !block.signature) {
+    return block.content ? textBlock(block.content) : undefined;
+  }
+  if (block.type !== "tool_result") return withoutAddedFields(block);
+
+  const nested = mapBlocks(nestedBlocksOf(block), cleanBlock);
+  const isEmpty = typeof block.content === "string" ? block.content === "" : nested.length === 0;
+  if (block.is_error && isEmpty)
+    return withoutAddedFields(Object.freeze({ ...block, content: SILENT_FAILURE }));
+  return withoutAddedFields(withNested(block, nested));
+}
+
+function cleanReplyBlock(block: Block): Block | undefined {
+  // The API takes whitespace beside other blocks of a reply, and later thinking is bound to it.
+  return block.type === "text" && block.text !== "" ? withoutAddedFields(block) : cleanBlock(block);
+}
+
+/** Cache markers belong to one request, and `parsed_output` to the SDK. */
+function withoutAddedFields(block: Block): Block {
+  if (!("cache_control" in block) && !("parsed_output" in block)) return block;
+  return Object.freeze(omit(block as Block, "cache_control", "parsed_output")) as Block;
+}
+
+function cleanReply(given: readonly Block[], row: Row, { thinkingFloor = 0 }: Exclusions): readonly Block[] {
+  let blocks = withoutDeclinedAttempt(mapBlocks(given, cleanReplyBlock));
+  if (row.marks.stop === "cut_off") {
+    // The input of a call may be truncated yet look whole, so a cut-off reply ends before its first open call.
+    const firstOpen = blocks.findIndex(isOpenCall(blocks));
+    if (firstOpen >= 0) blocks = blocks.slice(0, firstOpen);
+  }
+  if (row.seq <= thinkingFloor)
+    blocks = mapBlocks(blocks, (block) => (isThinking(block) ? undefined : block));
+  return withoutTrailingThinking(blocks);
+}
+
+/** When another model took over mid-reply, the first one's thinking and open calls do not go back. */
+function withoutDeclinedAttempt(blocks: readonly Block[]): readonly Block[] {
+  const takeover = blocks.findLastIndex(isFallback);
+  if (takeover < 0) return blocks;
+  const isOpen = isOpenCall(blocks);
+  const isDeclined = (block: Block): boolean =>
+    isThinking(block) || (block.type as string) === "connector_text" || isOpen(block);
+  return blocks.filter((block, index) => index >= takeover || !isDeclined(block));
+}
+
+function isOpenCall(reply: readonly Block[]): (block: Block) => boolean {
+  const answered = new Set(reply.map(serverResultId)).add(undefined);
+  return (block) => block.type === "tool_use" || !answered.has(serverCallId(block));
+}
+
+function withoutTrailingThinking(blocks: readonly Block[]): readonly Block[] {
+  let end = blocks.length;
+  while (end > 0 && isThinking(blocks[end - 1]!)) end--;
+  return end === blocks.length ? blocks : blocks.slice(0, end);
+}
+
+function withholdMedia(
+  blocks: readonly Block[],
+  seq: number,
+  withheld: readonly WithheldMedia[],
+): readonly Block[] {
+  const digests = withheld.filter((media) => seq <= media.throughSeq).map((media) => media.digest);
+  const replace = (block: Block): Block => {
+    if (isMedia(block)) return digests.includes(mediaDigest(block)) ? WITHHELD : block;
+    return withNested(block, mapBlocks(nestedBlocksOf(block), replace));
+  };
+  return digests.length > 0 ? mapBlocks(blocks, replace) : blocks;
+}
+
+/** Maps and filters. The same array comes back when nothing changed, so most rows are never copied. */
+function mapBlocks(blocks: readonly Block[], change: (block: Block) => Block | undefined): readonly Block[] {
+  let changed: Block[] | undefined;
+  for (let index = 0; index < blocks.length; index++) {
+    const block = change(blocks[index]!);
+    if (block !== blocks[index]) changed ??= blocks.slice(0, index);
+    if (block) changed?.push(block);
+  }
+  return changed ?? blocks;
+}
+
+function withNested(block: Block, nested: readonly Block[]): Block {
+  if (nested === nestedBlocksOf(block)) return block;
+  return Object.freeze({ ...block, content: Object.freeze(nested) }) as Block;
+}
+
+function textBlock(text: string): Block {
+  return Object.freeze({ type: "text", text });
+}
+
+function isBlankText(block: Block): boolean {
+  return block.type === "text" && !NOT_BLANK.test(block.text);
+}
+
+function isFallback(block: Block): boolean {
+  return block.type === "fallback";
+}

@@ -1,0 +1,59 @@
+import { sql, type SQL } from "drizzle-orm";
+import type { ArchiveReason, Role, TranscriptRecord } from "../records.ts";
+import type { Sql } from "../storage.ts";
+import { allOf } from "./fragments.ts";
+
+export interface RowQuery {
+  readonly after?: number | undefined;
+  readonly before?: number | undefined;
+  readonly role?: Role | undefined;
+  readonly key?: string | undefined;
+  /** Live and summarized rows are always included. */
+  readonly include?: readonly ArchiveReason[] | undefined;
+  readonly order?: "asc" | "desc" | undefined;
+  readonly limit: number;
+}
+
+const PAGE_ROWS = 500;
+
+/** Rows from both tables in one statement, so that a swap cannot make one appear twice or not at all. */
+export function selectRows(db: Sql, id: string, query: RowQuery): Promise<TranscriptRecord[]> {
+  const { after = 0, before, role, key, include = [], order = "asc", limit } = query;
+  const matches = allOf(
+    sql`conversation_id = ${id}`,
+    // With a range to choose from, SQLite would scan the conversation instead of using the index on keys.
+    key === undefined ? sql`seq > ${after}` : sql`key = ${key}`,
+    before !== undefined && sql`seq < ${before}`,
+    role && sql`role = ${role}`,
+  );
+  const page = key === undefined ? sql`order by seq ${sql.raw(order)} limit ${limit}` : sql``;
+  const from = (table: string, where: SQL, departure: SQL): SQL => sql`
+    select * from (
+      select seq, role, content, extra, marks, reply, key, metadata,
+        ${db.dialect.millis(sql`created_at`)} as "createdAt", ${departure}
+      from ${sql.raw(table)} where ${where} ${page}
+    ) as ${sql.raw(`${table}_page`)}`;
+
+  const archived = sql`${matches} and reason in ${["summarized", ...include]}`;
+  return db.select(sql`
+    ${from("tidemark_archive", archived, sql`reason, compaction_id as "compactionId", left_at_seq as "leftAtSeq"`)}
+    union all
+    ${from("tidemark_messages", matches, sql`null, null, cast(null as integer)`)}
+    order by seq ${sql.raw(order)} limit ${limit}`);
+}
+
+/** Every matching row, read a page at a time. `pageRows` is the size of the first page. */
+export async function* scanRows(
+  db: Sql,
+  id: string,
+  query: Omit<RowQuery, "limit">,
+  pageRows = PAGE_ROWS,
+): AsyncGenerator<TranscriptRecord[]> {
+  let limit = Math.min(pageRows, PAGE_ROWS);
+  for (let cursor = {}; ; limit = Math.min(limit * 4, PAGE_ROWS)) {
+    const page = await selectRows(db, id, { ...query, ...cursor, limit });
+    if (page.length > 0) yield page;
+    if (page.length < limit) return;
+    cursor = { [query.order === "desc" ? "before" : "after"]: page.at(-1)!.seq };
+  }
+}

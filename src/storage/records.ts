@@ -1,0 +1,122 @@
+// What the tables hold, the same on every dialect. Times are milliseconds since the epoch, and JSON is text.
+
+export const ROLES = ["user", "assistant", "system"] as const;
+export const ARCHIVE_REASONS = ["summarized", "rewound", "failed"] as const;
+export const COMPACTION_STATUSES = ["running", "applied", "no_summary", "failed", "stale", "undone"] as const;
+
+export type Role = (typeof ROLES)[number];
+export type ArchiveReason = (typeof ARCHIVE_REASONS)[number];
+export type CompactionStatus = (typeof COMPACTION_STATUSES)[number];
+/** What started a compaction. An `import` is a block that was made elsewhere. */
+export type Trigger = "auto" | "manual" | "overflow" | "sweep" | "import";
+export type CallKind = "turn" | "compaction";
+
+/** A conversation's own row. */
+export interface HeadRecord {
+  readonly id: string;
+  /** A random token, new with every commit. */
+  readonly version: string;
+  /** The version that last reshaped the history. While it stands, the history only grows at its end. */
+  readonly epoch: string;
+  readonly metadata: string | null;
+  readonly account: string | null;
+  readonly settingsHash: string | null;
+  readonly lastSeq: number;
+  readonly contextTokens: number;
+  readonly contextBytes: number;
+  /** When a sweep may compact it; null while it is under its threshold. */
+  readonly dueAt: number | null;
+  readonly state: string;
+  readonly createdAt: number;
+  readonly updatedAt: number;
+}
+
+export interface MessageRecord {
+  readonly seq: number;
+  readonly role: Role;
+  readonly content: string | null;
+  readonly extra: string | null;
+  readonly marks: string | null;
+  /** For a reply: its envelope, and what the request that it answers was built from. */
+  readonly reply: string | null;
+  /** The digest of an idempotency key. */
+  readonly key: string | null;
+  readonly metadata: string | null;
+  readonly createdAt: number;
+}
+
+/** The columns that a snapshot needs, as the driver returns them fastest. */
+export type LiveRecord = readonly [
+  seq: number,
+  role: Role,
+  content: string | null,
+  extra: string | null,
+  marks: string | null,
+];
+
+/** A row of either table. The last three are null while it is live. */
+export interface TranscriptRecord extends MessageRecord {
+  readonly reason: ArchiveReason | null;
+  readonly compactionId: string | null;
+  /** The conversation's last seq when the row left the live history. */
+  readonly leftAtSeq: number | null;
+}
+
+export interface CompactionRecord {
+  readonly id: string;
+  /** Counts a conversation's attempts from 1. */
+  readonly attempt: number;
+  readonly watermark: number;
+  readonly status: CompactionStatus;
+  readonly trigger: Trigger;
+  readonly error: string | null;
+  readonly tokensBefore: number;
+  readonly tokensAfter: number | null;
+  /** The message that holds the block, and that row's marks. */
+  readonly block: string | null;
+  readonly blockMarks: string | null;
+  readonly droppedMedia: string | null;
+  /** The conversation's last seq at the swap, and at the undo. */
+  readonly swappedAtSeq: number | null;
+  readonly undoneAtSeq: number | null;
+  readonly createdAt: number;
+  readonly finishedAt: number | null;
+}
+
+export interface UsageRecord {
+  readonly account: string | null;
+  readonly kind: CallKind;
+  readonly model: string;
+  readonly requestId: string | null;
+  readonly inputTokens: number;
+  readonly outputTokens: number;
+  readonly cacheReadTokens: number;
+  readonly cacheWriteTokens: number;
+  readonly usage: string;
+  readonly createdAt: number;
+}
+
+/** One step of a commit. Every range of seqs includes both its ends. */
+export type Write =
+  | { readonly kind: "insert"; readonly records: readonly MessageRecord[] }
+  /** Moves live rows to the archive. A block in the range is only deleted: the ledger has it. */
+  | {
+      readonly kind: "archive";
+      readonly from: number;
+      readonly through: number;
+      readonly reason: ArchiveReason;
+      readonly compactionId: string | null;
+      readonly atSeq: number;
+    }
+  | { readonly kind: "openCompaction"; readonly record: CompactionRecord }
+  | { readonly kind: "updateCompaction"; readonly id: string; readonly changes: Partial<CompactionRecord> }
+  | { readonly kind: "usage"; readonly record: UsageRecord }
+  | { readonly kind: "settings"; readonly hash: string; readonly json: string };
+
+/** All of it is applied, or none. */
+export interface Commit {
+  /** The head that the decision was based on; undefined to create the conversation. */
+  readonly before: HeadRecord | undefined;
+  readonly head: HeadRecord;
+  readonly writes: readonly Write[];
+}

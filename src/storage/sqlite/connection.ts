@@ -1,0 +1,137 @@
+import { setImmediate, setTimeout } from "node:timers";
+import { setTimeout as sleep } from "node:timers/promises";
+import type { Database, Statement } from "better-sqlite3";
+import { LRUCache } from "lru-cache";
+import { TidemarkError } from "../../errors.ts";
+import { explainSqliteError, isBusy } from "./errors.ts";
+
+interface Job {
+  readonly work: () => unknown;
+  readonly resolve: (result: never) => void;
+  readonly reject: (error: unknown) => void;
+  waitingSince?: number;
+}
+
+/** Another process's commit is no reason to fail, however short a wait for a turn the caller allows. */
+const MIN_LOCK_WAIT_MS = 5000;
+
+/**
+ * Runs synchronous work on a connection without ever blocking on its lock. Writes that arrive in one turn
+ * of the event loop share a transaction, and so one flush to disk.
+ */
+export class Connection {
+  readonly #db: Database;
+  readonly #waitMs: number;
+  readonly #statements = new LRUCache<string, Statement>({ max: 200 });
+  #queue: Job[] = [];
+
+  constructor(db: Database, waitMs: number) {
+    this.#db = db;
+    this.#waitMs = waitMs;
+  }
+
+  /** A host may have asked its connection for BigInts; our statements answer numbers all the same. */
+  prepare(source: string): Statement {
+    return this.#db.prepare(source).safeIntegers(false);
+  }
+
+  cached(source: string): Statement {
+    let statement = this.#statements.get(source);
+    if (!statement) this.#statements.set(source, (statement = this.prepare(source)));
+    return statement;
+  }
+
+  /** Runs `work` outside any transaction, again and again while the database is locked. */
+  async run<T>(work: () => T): Promise<T> {
+    for (let waitingSince: number | undefined; ; await sleep(retryDelay())) {
+      try {
+        this.#assertNoHostTransaction();
+        return work();
+      } catch (error) {
+        waitingSince ??= performance.now();
+        if (!this.#shouldWait(error, waitingSince)) throw explainSqliteError(error);
+      }
+    }
+  }
+
+  /** Runs several reads against one state of the database. */
+  snapshot<T>(work: () => T): T {
+    return this.#transaction("begin", work);
+  }
+
+  /** Resolves once `work` is committed. If it throws, none of it is. */
+  write<T>(work: () => T): Promise<T> {
+    return new Promise<T>((resolve, reject) => {
+      // Waiting for the event loop also keeps a tight loop of writes from starving timers.
+      if (this.#queue.push({ work, resolve, reject }) === 1) setImmediate(this.#flush);
+    });
+  }
+
+  readonly #flush = (): void => {
+    const jobs = this.#queue;
+    this.#queue = [];
+    try {
+      this.#assertNoHostTransaction();
+      const settlers = this.#transaction("begin immediate", () =>
+        jobs.map((job) => this.#attempt(job, jobs.length)),
+      );
+      for (const settle of settlers) settle();
+    } catch (error) {
+      for (const job of jobs) {
+        job.waitingSince ??= performance.now();
+        if (this.#shouldWait(error, job.waitingSince)) this.#queue.push(job);
+        else job.reject(explainSqliteError(error));
+      }
+      if (this.#queue.length > 0) setTimeout(this.#flush, retryDelay());
+    }
+  };
+
+  /** Answers how to settle the job once its transaction has committed. */
+  #attempt(job: Job, groupSize: number): () => void {
+    if (groupSize === 1) return job.resolve.bind(undefined, job.work() as never);
+    this.cached("savepoint job").run();
+    try {
+      return job.resolve.bind(undefined, job.work() as never);
+    } catch (error) {
+      // Some failures, such as a full disk, roll back the whole transaction.
+      if (!this.#db.inTransaction) throw error;
+      this.cached("rollback to job").run();
+      return () => job.reject(explainSqliteError(error));
+    } finally {
+      if (this.#db.inTransaction) this.cached("release job").run();
+    }
+  }
+
+  #transaction<T>(begin: string, work: () => T): T {
+    this.cached(begin).run();
+    try {
+      const result = work();
+      this.cached("commit").run();
+      return result;
+    } catch (error) {
+      if (this.#db.inTransaction) this.cached("rollback").run();
+      throw error;
+    }
+  }
+
+  /** Ours never span a tick, so an open one is the host's, whose rollback would take our writes with it. */
+  #assertNoHostTransaction(): void {
+    if (!this.#db.inTransaction) return;
+    throw new TidemarkError(
+      "host_transaction",
+      "The application kept a transaction open on the shared connection for longer than `waitMs`. " +
+        "Call Tidemark outside your own transactions, or give it a connection of its own.",
+    );
+  }
+
+  #shouldWait(error: unknown, since: number): boolean {
+    const waited = performance.now() - since;
+    if (isBusy(error)) return waited < Math.max(this.#waitMs, MIN_LOCK_WAIT_MS);
+    return error instanceof TidemarkError && error.code === "host_transaction" && waited < this.#waitMs;
+  }
+}
+
+/** Flat, because growing delays let the newest writer win again and again while the oldest starves. */
+function retryDelay(): number {
+  return 1 + Math.random() * 2;
+}

@@ -1,0 +1,131 @@
+import { sql } from "drizzle-orm";
+import { check, index, integer, primaryKey, sqliteTable, text, uniqueIndex } from "drizzle-orm/sqlite-core";
+import { constants } from "../queries/fragments.ts";
+import { ARCHIVE_REASONS, COMPACTION_STATUSES, ROLES, type CallKind, type Trigger } from "../records.ts";
+
+// Times are milliseconds since the epoch. `../records.ts` says what each column holds.
+
+export const conversations = sqliteTable(
+  "tidemark_conversations",
+  {
+    id: text("id").primaryKey(),
+    metadata: text("metadata"),
+    account: text("account"),
+    contextTokens: integer("context_tokens").notNull(),
+    createdAt: integer("created_at").notNull(),
+    updatedAt: integer("updated_at").notNull(),
+    contextBytes: integer("context_bytes").notNull(),
+    lastSeq: integer("last_seq").notNull(),
+    settingsHash: text("settings_hash"),
+    dueAt: integer("due_at"),
+    version: text("version").notNull(),
+    epoch: text("epoch").notNull(),
+    state: text("state").notNull(),
+  },
+  (table) => [
+    index("tidemark_conversations_due")
+      .on(table.dueAt, table.id)
+      .where(sql`due_at is not null`),
+  ],
+);
+
+const messageColumns = () => ({
+  conversationId: text("conversation_id").notNull(),
+  seq: integer("seq").notNull(),
+  role: text("role", { enum: ROLES }).notNull(),
+  content: text("content"),
+  extra: text("extra"),
+  metadata: text("metadata"),
+  createdAt: integer("created_at").notNull(),
+  marks: text("marks"),
+  reply: text("reply"),
+  key: text("key"),
+});
+
+export const messages = sqliteTable("tidemark_messages", messageColumns(), (table) => [
+  primaryKey({ columns: [table.conversationId, table.seq] }),
+  uniqueIndex("tidemark_messages_key")
+    .on(table.conversationId, table.key)
+    .where(sql`key is not null`),
+]);
+
+export const archive = sqliteTable(
+  "tidemark_archive",
+  {
+    ...messageColumns(),
+    reason: text("reason", { enum: ARCHIVE_REASONS }).notNull(),
+    compactionId: text("compaction_id"),
+    leftAtSeq: integer("left_at_seq").notNull(),
+  },
+  (table) => [
+    primaryKey({ columns: [table.conversationId, table.seq] }),
+    index("tidemark_archive_key")
+      .on(table.conversationId, table.key)
+      .where(sql`key is not null`),
+    check("tidemark_archive_reason", sql`reason in (${constants(ARCHIVE_REASONS)})`),
+  ],
+);
+
+export const compactions = sqliteTable(
+  "tidemark_compactions",
+  {
+    id: text("id").primaryKey(),
+    conversationId: text("conversation_id").notNull(),
+    attempt: integer("attempt").notNull(),
+    watermark: integer("watermark").notNull(),
+    status: text("status", { enum: COMPACTION_STATUSES }).notNull(),
+    trigger: text("trigger").$type<Trigger>().notNull(),
+    error: text("error"),
+    tokensBefore: integer("tokens_before").notNull(),
+    tokensAfter: integer("tokens_after"),
+    createdAt: integer("created_at").notNull(),
+    finishedAt: integer("finished_at"),
+    swappedAtSeq: integer("swapped_at_seq"),
+    undoneAtSeq: integer("undone_at_seq"),
+    droppedMedia: text("dropped_media"),
+    block: text("block"),
+    blockMarks: text("block_marks"),
+  },
+  (table) => [
+    uniqueIndex("tidemark_compactions_attempt").on(table.conversationId, table.attempt),
+    uniqueIndex("tidemark_compactions_running")
+      .on(table.conversationId)
+      .where(sql`status = 'running'`),
+    check("tidemark_compactions_status", sql`status in (${constants(COMPACTION_STATUSES)})`),
+  ],
+);
+
+export const usage = sqliteTable(
+  "tidemark_usage",
+  {
+    id: integer("id").primaryKey(),
+    conversationId: text("conversation_id"),
+    account: text("account"),
+    kind: text("kind").$type<CallKind>().notNull(),
+    model: text("model").notNull(),
+    requestId: text("request_id"),
+    inputTokens: integer("input_tokens").notNull(),
+    outputTokens: integer("output_tokens").notNull(),
+    cacheReadTokens: integer("cache_read_tokens").notNull(),
+    cacheWriteTokens: integer("cache_write_tokens").notNull(),
+    createdAt: integer("created_at").notNull(),
+    usage: text("usage").notNull(),
+  },
+  (table) => [index("tidemark_usage_conversation").on(table.conversationId)],
+);
+
+/** Equal settings are stored once, however many conversations have them. */
+export const settings = sqliteTable("tidemark_settings", {
+  hash: text("hash").primaryKey(),
+  json: text("json").notNull(),
+});
+
+/** Every settings row that a conversation has ever had. */
+export const settingsUses = sqliteTable(
+  "tidemark_settings_uses",
+  { conversationId: text("conversation_id").notNull(), hash: text("hash").notNull() },
+  (table) => [
+    primaryKey({ columns: [table.conversationId, table.hash] }),
+    index("tidemark_settings_uses_hash").on(table.hash),
+  ],
+);

@@ -1,0 +1,112 @@
+import type { Database } from "better-sqlite3";
+import { eq, type SQL } from "drizzle-orm";
+import { drizzle, type BetterSQLite3Database } from "drizzle-orm/better-sqlite3";
+import { SQLiteSyncDialect } from "drizzle-orm/sqlite-core";
+import { archiveStatements } from "../queries/moves.ts";
+import type { Commit, HeadRecord, LiveRecord, Write } from "../records.ts";
+import type { Reading, Storage } from "../storage.ts";
+import type { Connection } from "./connection.ts";
+import { SQLITE } from "./dialect.ts";
+import { compactions } from "./schema.ts";
+import { prepareStatements, type Statements } from "./statements.ts";
+
+export class SqliteStorage implements Storage {
+  readonly dialect = SQLITE;
+  readonly #compiler = new SQLiteSyncDialect();
+  readonly #connection: Connection;
+  readonly #orm: BetterSQLite3Database;
+  readonly #statements: Statements;
+  readonly #release: () => void;
+
+  constructor(connection: Connection, release: () => void) {
+    this.#connection = connection;
+    // Drizzle only ever asks its client to prepare.
+    this.#orm = drizzle({ client: connection as unknown as Database });
+    this.#statements = prepareStatements(this.#orm);
+    this.#release = release;
+  }
+
+  now(): number {
+    return Date.now();
+  }
+
+  read(id: string, known: HeadRecord | undefined): Promise<Reading | undefined> {
+    const { version, head: selectHead, rowsFrom } = this.#statements;
+    return this.#connection.run(() => {
+      if (known && version.values({ id })[0]?.[0] === known.version) return { head: known, rows: [] };
+      return this.#connection.snapshot(() => {
+        const head = selectHead.get({ id });
+        if (!head) return undefined;
+        const seq = head.epoch === known?.epoch ? known.lastSeq + 1 : 0;
+        return { head, rows: rowsFrom.values({ id, seq }) as unknown as LiveRecord[] };
+      });
+    });
+  }
+
+  commit({ before, head, writes }: Commit): Promise<boolean> {
+    return this.#connection.write(() => {
+      if (!this.#writeHead(before, head)) return false;
+      for (const write of writes) this.#apply(head.id, write);
+      return true;
+    });
+  }
+
+  select<T>(query: SQL): Promise<T[]> {
+    const { sql, params } = this.#compiler.sqlToQuery(query);
+    return this.#connection.run(() => this.#connection.cached(sql).all(params) as T[]);
+  }
+
+  execute(statements: readonly SQL[]): Promise<void> {
+    return this.#connection.write(() => this.#runAll(statements));
+  }
+
+  async close(): Promise<void> {
+    this.#release();
+  }
+
+  #writeHead(before: HeadRecord | undefined, head: HeadRecord): boolean {
+    const { insertHead, growHead, updateHead } = this.#statements;
+    if (!before) return insertHead.run({ ...head }).changes === 1;
+    const onlyGrew =
+      head.epoch === before.epoch &&
+      head.dueAt === before.dueAt &&
+      head.settingsHash === before.settingsHash &&
+      head.metadata === before.metadata &&
+      head.account === before.account;
+    return (onlyGrew ? growHead : updateHead).run({ before: before.version, ...head }).changes === 1;
+  }
+
+  #apply(conversationId: string, write: Write): void {
+    const statements = this.#statements;
+    switch (write.kind) {
+      case "insert":
+        for (const record of write.records) statements.insertMessage.run({ conversationId, ...record });
+        return;
+      case "archive":
+        return this.#runAll(archiveStatements(conversationId, write));
+      case "usage":
+        return void statements.insertUsage.run({ conversationId, ...write.record });
+      case "settings":
+        statements.insertSettings.run({ hash: write.hash, json: write.json });
+        return void statements.insertSettingsUse.run({ conversationId, hash: write.hash });
+      case "openCompaction":
+        return this.#runAll([
+          this.#orm
+            .insert(compactions)
+            .values({ conversationId, ...write.record })
+            .getSQL(),
+        ]);
+      case "updateCompaction":
+        return this.#runAll([
+          this.#orm.update(compactions).set(write.changes).where(eq(compactions.id, write.id)).getSQL(),
+        ]);
+    }
+  }
+
+  #runAll(statements: readonly SQL[]): void {
+    for (const statement of statements) {
+      const { sql, params } = this.#compiler.sqlToQuery(statement);
+      this.#connection.cached(sql).run(params);
+    }
+  }
+}

@@ -1,0 +1,45 @@
+import type { SQL } from "drizzle-orm";
+import type { Commit, HeadRecord, LiveRecord } from "./records.ts";
+
+/**
+ * All that a dialect provides. It decides nothing: it reads snapshots, applies commits, and runs the
+ * portable SQL in `queries/`. Private, and free to change.
+ */
+export interface Storage extends Sql {
+  /** The database's clock, so that machines agree on when a lease ends. */
+  now(): number;
+  /** Head and rows as of one moment; undefined if there is no such conversation. */
+  read(id: string, known: HeadRecord | undefined): Promise<Reading | undefined>;
+  /** Answers false, having written nothing, if the head is no longer `commit.before`. */
+  commit(commit: Commit): Promise<boolean>;
+  close(): Promise<void>;
+}
+
+/** In the epoch of the head that the reader knew, `rows` holds only those added since. Otherwise, all. */
+export interface Reading {
+  readonly head: HeadRecord;
+  readonly rows: readonly LiveRecord[];
+}
+
+export interface Sql {
+  readonly dialect: Dialect;
+  select<T>(query: SQL): Promise<T[]>;
+  /** Runs the statements in one transaction. */
+  execute(statements: readonly SQL[]): Promise<void>;
+}
+
+/** The expressions that the two databases spell differently. */
+export interface Dialect {
+  readonly name: "sqlite" | "postgres";
+  /** A time column as milliseconds, and milliseconds as a value for one. */
+  millis(column: SQL): SQL;
+  time(millis: number): SQL;
+  /** Whether a text column is one of the values. */
+  oneOf(column: SQL, values: readonly string[]): SQL;
+}
+
+export interface StorageOptions {
+  readonly durability: "full" | "normal";
+  readonly schema: "migrate" | "verify";
+  readonly waitMs: number;
+}
