@@ -1,0 +1,40 @@
+import type { Runtime } from "../runtime/runtime.ts";
+import { planCompaction, type Order, type SkipReason } from "../transitions/claim.ts";
+import { Draft } from "../transitions/draft.ts";
+import type { Compaction } from "../transitions/notices.ts";
+import { runCompaction } from "./run-compaction.ts";
+
+/** The ledger entry of the last attempt, or why none was made, or what a dry run would have sent. */
+export type CompactResult =
+  | Compaction
+  | { status: "skipped"; reason: SkipReason; watermark?: undefined }
+  | { status: "dry_run"; watermark: number; messages: number; inputTokens: number };
+
+export async function compactNow(
+  runtime: Runtime,
+  id: string,
+  order: Order,
+  signal?: AbortSignal,
+): Promise<CompactResult> {
+  const run = await runCompaction(runtime, id, order, { signal });
+  if (run.skipped) return { status: "skipped", reason: run.skipped };
+  if (run.failure?.fault.kind === "unsupported_model")
+    return { status: "skipped", reason: "model_unsupported" };
+  if (run.failure) throw run.failure.error;
+  return run.last;
+}
+
+export async function previewCompaction(
+  { conversations }: Runtime,
+  id: string,
+  order: Order,
+): Promise<CompactResult> {
+  const draft = new Draft(await conversations.snapshots.read(id), conversations.storage.now());
+  const plan = planCompaction(draft, order);
+  if (typeof plan === "string") return { status: "skipped", reason: plan };
+  const { watermark } = plan.target;
+  const messages = draft.rows.filter(
+    ({ seq, marks }) => seq > 0 && seq <= watermark && !marks.restates,
+  ).length;
+  return { status: "dry_run", watermark, messages, inputTokens: plan.targetTokens };
+}

@@ -1,0 +1,101 @@
+import { randomUUID } from "node:crypto";
+import type { Fault } from "../history/fault.ts";
+import { addTokens, billedTokens, NO_TOKENS, type TokenCounts } from "../history/usage.ts";
+import type { Subject } from "../runtime/api.ts";
+import { billLate, subjectOf, type Runtime } from "../runtime/runtime.ts";
+import { Stopper } from "../runtime/stopper.ts";
+import { recordBill, type Bill } from "../transitions/billing.ts";
+import {
+  claimCompaction,
+  renewClaim,
+  type Claimed,
+  type Order,
+  type SkipReason,
+} from "../transitions/claim.ts";
+import type { Compaction } from "../transitions/notices.ts";
+import { settleFault, settleReply, type Settled } from "../transitions/settle.ts";
+import { localFailure, summarize, UNPACED, type Pace, type Summary } from "./summarize.ts";
+
+/** What became of an order. Either no attempt was made, or the last one tells. */
+export type Run = { readonly usage: TokenCounts } & (
+  | { readonly skipped: SkipReason; readonly last?: undefined }
+  | {
+      readonly skipped?: undefined;
+      readonly last: Compaction;
+      readonly failure?: { readonly fault: Fault; readonly error: unknown } | undefined;
+    }
+);
+
+export interface RunOptions {
+  readonly signal?: AbortSignal | undefined;
+  readonly pace?: Pace;
+}
+
+/** The migration: claim, summarize, swap; and again for each further stage or remedy. */
+export async function runCompaction(
+  runtime: Runtime,
+  id: string,
+  first: Order,
+  options: RunOptions = {},
+): Promise<Run> {
+  const { conversations, leases, activity, api } = runtime;
+  api.assertAvailable();
+  const stopper = new Stopper(activity.interrupted, options.signal);
+  let run: Run | undefined;
+  try {
+    for (let next: Order | undefined = first; next;) {
+      stopper.signal.throwIfAborted();
+      const order: Order = next;
+      const claimId = randomUUID();
+      const { claimed, subject } = await conversations.transact(id, (draft) => ({
+        claimed: claimCompaction(draft, order, claimId, leases.ms),
+        subject: subjectOf(draft),
+      }));
+      if (typeof claimed === "string") return run ?? { skipped: claimed, usage: NO_TOKENS };
+
+      const release = leases.hold({ id, renew: (draft) => renewClaim(draft, claimId, leases.ms) });
+      try {
+        const pace = options.pace ?? UNPACED;
+        const summary = await summarize(runtime, subject, claimed.request, { signal: stopper.signal, pace });
+        const settled = await settle(runtime, subject, order, claimed, summary);
+        const usage = addTokens(run?.usage ?? NO_TOKENS, billedTokens(summary.reply?.usage));
+        run = { last: settled.compaction, failure: summary.reply ? undefined : summary, usage };
+        next = settled.next;
+      } finally {
+        release();
+      }
+    }
+    return run!;
+  } finally {
+    stopper.dispose();
+  }
+}
+
+async function settle(
+  runtime: Runtime,
+  subject: Subject,
+  order: Order,
+  claimed: Claimed,
+  summary: Summary,
+): Promise<Settled> {
+  const { conversations } = runtime;
+  if (!summary.reply)
+    return conversations.transact(subject.id, (draft) => settleFault(draft, order, claimed, summary.fault));
+
+  const bill: Bill = { kind: "compaction", envelope: summary.reply, requestId: summary.requestId };
+  try {
+    const settled = await conversations.transact(subject.id, (draft) => {
+      const result = settleReply(draft, order, claimed, summary.reply);
+      if (result.compaction.status !== "stale") recordBill(draft, bill);
+      return result;
+    });
+    // The conversation may be gone, and a commit would bring it back.
+    if (settled.compaction.status === "stale") await billLate(runtime, subject, bill);
+    return settled;
+  } catch (error) {
+    // A nearly full disk may refuse the swap yet take these, which keep it from being paid for again at once.
+    await billLate(runtime, subject, bill);
+    await settle(runtime, subject, order, claimed, localFailure(error)).catch(() => {});
+    throw error;
+  }
+}

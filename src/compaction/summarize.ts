@@ -1,0 +1,87 @@
+import { setTimeout as sleep } from "node:timers/promises";
+import type { BetaMessage } from "@anthropic-ai/sdk/resources/beta/messages/messages";
+import { COMPACTION_BETA } from "../history/betas.ts";
+import type { Request } from "../history/build-request.ts";
+import { classifyFault, describe, type Fault } from "../history/fault.ts";
+import type { Call, Subject } from "../runtime/api.ts";
+import type { Client } from "../runtime/client.ts";
+import { billLate, type Runtime } from "../runtime/runtime.ts";
+
+export type Summary =
+  | { readonly reply: BetaMessage; readonly requestId: string | null }
+  | { readonly reply?: undefined; readonly fault: Fault; readonly error: unknown };
+
+/** Decides when a summary's requests may go out. A sweep shares one among all of its summaries. */
+export interface Pace {
+  /** Resolves when the next request may start. */
+  admit(client: Client, signal: AbortSignal): Promise<void>;
+  /** Hears of each failed request, and answers how long to wait before a retry, or undefined for none. */
+  retryDelay(client: Client, fault: Fault, retries: number): number | undefined;
+}
+
+const MAX_RETRIES = 2;
+const FIRST_DELAY_MS = 500;
+/** A longer wait is stored as back-off, and not slept through under a lease. */
+export const MAX_DELAY_MS = 30_000;
+
+export const UNPACED: Pace = {
+  admit: async () => {},
+  retryDelay(_client, fault, retries) {
+    if (fault.kind !== "transient" || retries >= MAX_RETRIES || fault.retryAfterMs > MAX_DELAY_MS)
+      return undefined;
+    return fault.retryAfterMs || FIRST_DELAY_MS * 2 ** retries * (0.75 + Math.random() / 4);
+  },
+};
+
+/** Asks for one summary, with no transaction open. It never throws: every failure goes to the ledger. */
+export async function summarize(
+  runtime: Runtime,
+  subject: Subject,
+  request: Request,
+  { signal, pace }: { signal: AbortSignal; pace: Pace },
+): Promise<Summary> {
+  try {
+    const call = await runtime.api.prepare(subject, "compaction", request);
+    for (let retries = 0; ; retries++) {
+      await pace.admit(call.client, signal);
+      // Streamed, as the SDK refuses a large `max_tokens` otherwise. Its own retries could outlast any lease.
+      const outcome = await runtime.api.send(call, { signal, stream: true, maxRetries: 0 });
+      if (outcome.reply) return outcome;
+      const { error, partial, requestId } = outcome;
+      if (partial?.usage.iterations)
+        await billLate(runtime, subject, { kind: "compaction", envelope: partial, requestId });
+      signal.throwIfAborted();
+
+      const fault = await diagnose(call, error);
+      const delay = pace.retryDelay(call.client, fault, retries);
+      if (delay === undefined) return { fault, error };
+      await sleep(delay, undefined, { signal });
+    }
+  } catch (error) {
+    return signal.aborted ? aborted(signal.reason) : localFailure(error);
+  }
+}
+
+/** A failure on this side of the API, such as a `beforeRequest` that threw. It may pass. */
+export function localFailure(error: unknown): Summary & { reply?: undefined } {
+  return {
+    error,
+    fault: { kind: "transient", throttled: false, retryAfterMs: 0, description: describe(error) },
+  };
+}
+
+function aborted(error: unknown): Summary {
+  return { error, fault: { kind: "aborted", description: describe(error) } };
+}
+
+/** No error code says that a model cannot compact, so after an unexplained refusal we ask. */
+async function diagnose({ client, request }: Call, error: unknown): Promise<Fault> {
+  const fault = classifyFault(error);
+  if (fault.kind !== "permanent") return fault;
+  const model = await client.beta.models
+    ?.retrieve(request.model, { betas: [COMPACTION_BETA] }, { maxRetries: 0, timeout: 10_000 })
+    .catch(() => undefined);
+  const capability = model?.capabilities?.compaction;
+  const isUnsupported = capability === null || capability?.summarize?.supported === false;
+  return isUnsupported ? { ...fault, kind: "unsupported_model" } : fault;
+}

@@ -1,0 +1,23 @@
+export { TidemarkError, type ErrorCode } from "./errors.ts";
+export { LIMITS } from "./limits.ts";
+export { openStore } from "./store/open-store.ts";
+
+export type { CompactResult } from "./compaction/compact-now.ts";
+export type { ToolCall } from "./history/row.ts";
+export type { TokenCounts } from "./history/usage.ts";
+export type { BeforeRequest, Client, ConversationRef, Metadata } from "./runtime/client.ts";
+export type { StoreEvents } from "./runtime/events.ts";
+export type { Appendable } from "./store/append.ts";
+export type { Conversation } from "./store/conversation.ts";
+export type * from "./store/options.ts";
+export type { Params } from "./store/params.ts";
+export type { Input } from "./store/send.ts";
+export type { ConversationInfo, Status } from "./store/status.ts";
+export type { Store } from "./store/store.ts";
+export type { TranscriptEntry } from "./store/transcript.ts";
+export type { ConversationUsage, Usage } from "./store/usage.ts";
+export type { Compaction } from "./transitions/notices.ts";
+export type { Decision } from "./transitions/turn.ts";
+export type { Reply } from "./turn/stored-replies.ts";
+export type { Tool } from "./turn/toolbox.ts";
+export type { TurnStream } from "./turn/turn-stream.ts";

@@ -1,0 +1,37 @@
+import type { Notices } from "../transitions/notices.ts";
+
+/** Each event of `store.on`, and what its listeners get. */
+export interface StoreEvents extends Notices {
+  /** A failure that no caller is waiting for: in background work, or in another listener. */
+  error: { error: unknown; conversationId?: string };
+}
+
+export const EVENT_NAMES = [
+  "compactionStarted",
+  "compaction",
+  "compactionSkipped",
+  "thinkingDropped",
+  "mediaWithheld",
+  "error",
+] as const satisfies (keyof StoreEvents)[];
+
+export type Listener<Name extends keyof StoreEvents> = (event: StoreEvents[Name]) => unknown;
+
+/** Unlike Node's emitter, this lets no listener break the work that it observes, and an unheard error pass. */
+export class Events {
+  readonly #listeners = new Map<keyof StoreEvents, Set<Listener<never>>>();
+
+  on<Name extends keyof StoreEvents>(name: Name, listener: Listener<Name>): () => void {
+    const listeners = this.#listeners.get(name) ?? new Set();
+    this.#listeners.set(name, listeners.add(listener));
+    return () => void listeners.delete(listener);
+  }
+
+  emit<Name extends keyof StoreEvents>(name: Name, event: StoreEvents[Name]): void {
+    for (const listener of this.#listeners.get(name) ?? []) {
+      (async () => (listener as Listener<Name>)(event))().catch((error: unknown) => {
+        if (name !== "error") this.emit("error", { error });
+      });
+    }
+  }
+}

@@ -1,0 +1,144 @@
+import { compactNow, previewCompaction, type CompactResult } from "../compaction/compact-now.ts";
+import type { Request } from "../history/build-request.ts";
+import { sentMessages } from "../history/history.ts";
+import type { Message, ToolCall } from "../history/row.ts";
+import type { Conversations } from "../runtime/conversations.ts";
+import { selectCompactions } from "../storage/queries/ledger.ts";
+import { toCompaction, type Compaction } from "../transitions/notices.ts";
+import { handOverRequest } from "../transitions/prepare-request.ts";
+import { dropThinking } from "../transitions/thinking.ts";
+import { requestCancel } from "../transitions/turn-lease.ts";
+import { unpin } from "../transitions/unpin.ts";
+import type { Reply } from "../turn/stored-replies.ts";
+import { TurnStream } from "../turn/turn-stream.ts";
+import { append, type Appendable } from "./append.ts";
+import { check, positive, SCHEMAS } from "./check-options.ts";
+import type { Handle } from "./handle.ts";
+import type { AppendOptions, CompactOptions, SendOptions, TranscriptOptions } from "./options.ts";
+import { plainParams, type Params } from "./params.ts";
+import { send, type Input, type Parsed } from "./send.ts";
+import { toStatus, type Status } from "./status.ts";
+import { readTranscript, type TranscriptEntry } from "./transcript.ts";
+import { readUsage, type ConversationUsage } from "./usage.ts";
+
+/** A handle on one conversation. It holds no state, so make one wherever it is needed. */
+export class Conversation {
+  readonly id: string;
+  readonly #handle: Handle;
+
+  /** @internal */
+  constructor(handle: Handle) {
+    this.id = handle.id;
+    this.#handle = handle;
+  }
+
+  /**
+   * Runs one turn, tool loop included, and resolves to its last reply once that is stored. Without an
+   * input it carries on from where the conversation stands; with nothing to answer, it makes no call.
+   */
+  send<const P extends Params>(input?: Input, options?: SendOptions<P>): Promise<Reply<Parsed<P>>> {
+    return this.#call(() => send(this.#handle, input, options) as Promise<Reply<Parsed<P>>>);
+  }
+
+  /** Starts the same turn as `send`, and answers at once with its stream events. */
+  stream<const P extends Params>(input?: Input, options?: SendOptions<P>): TurnStream<Parsed<P>> {
+    return new TurnStream(
+      (onEvent) => this.#call(() => send(this.#handle, input, options, onEvent) as Promise<Reply<Parsed<P>>>),
+      (error) => this.#handle.runtime.events.emit("error", { error, conversationId: this.id }),
+    );
+  }
+
+  /** The tool calls that await approval or a result. */
+  pending(): Promise<ToolCall[]> {
+    return this.#call(async ({ snapshots }) => [...(await snapshots.read(this.id)).history.openCalls]);
+  }
+
+  /** Stops the running turn, in whichever process it runs. Resolves to whether there was one. */
+  cancel(): Promise<boolean> {
+    return this.#call(async (conversations) => {
+      const { cancelled, state } = await conversations.transact(this.id, (draft) => ({
+        cancelled: requestCancel(draft),
+        state: draft.state,
+      }));
+      if (cancelled) this.#handle.runtime.leases.notify(this.id, state);
+      return cancelled;
+    });
+  }
+
+  /** Stores messages or whole SDK replies, all or none, and resolves to the seq of the last. */
+  append(messages: Appendable | readonly Appendable[], options?: AppendOptions): Promise<{ seq: number }> {
+    return this.#call(() => append(this.#handle, messages, options));
+  }
+
+  /** Whole params for `client.beta.messages.create`, for callers with a loop of their own. */
+  buildRequest(overrides?: Params): Promise<Request> {
+    return this.#call((conversations) => {
+      if (overrides !== undefined) check(SCHEMAS.params, overrides, "buildRequest");
+      const { config } = this.#handle.profile;
+      const plain = overrides && plainParams(overrides);
+      return conversations.transactBetweenTurns(this.id, (draft) => handOverRequest(draft, config, plain));
+    });
+  }
+
+  /** The live history as the model sees it, block first. The array is yours; its messages are frozen. */
+  messages(): Promise<Message[]> {
+    return this.#call(async ({ snapshots }) => sentMessages((await snapshots.read(this.id)).history));
+  }
+
+  /** What people said, live and summarized, exactly as it was given. */
+  transcript(options: TranscriptOptions = {}): Promise<TranscriptEntry[]> {
+    return this.#call(({ storage }) => {
+      check(SCHEMAS.transcript, options, "transcript");
+      return readTranscript(storage, this.id, options);
+    });
+  }
+
+  /** Compacts now, in as many stages as it takes, whatever the back-off. Other calls go on meanwhile. */
+  compact(options: CompactOptions = {}): Promise<CompactResult> {
+    return this.#call(() => {
+      check(SCHEMAS.compact, options, "compact");
+      const { runtime, profile } = this.#handle;
+      const { keepTurns = 0, instructions, dryRun, signal } = options;
+      const order = { trigger: "manual", config: profile.config, keepTurns, instructions } as const;
+      return dryRun
+        ? previewCompaction(runtime, this.id, order)
+        : compactNow(runtime, this.id, order, signal);
+    });
+  }
+
+  status(): Promise<Status> {
+    return this.#call(async ({ snapshots, storage }) =>
+      toStatus(await snapshots.read(this.id), storage.now()),
+    );
+  }
+
+  /** The ledger: every attempt at a compaction, oldest first. */
+  compactions(): Promise<Compaction[]> {
+    return this.#call(async ({ storage }) =>
+      (await selectCompactions(storage, this.id)).map((record) => toCompaction(this.id, record)),
+    );
+  }
+
+  /** The tokens that this conversation has been billed for. */
+  usage(): Promise<ConversationUsage> {
+    return this.#call(({ storage }) => readUsage(storage, this.id));
+  }
+
+  /** Stops repeating a pinned message or a system instruction after compactions. */
+  unpin(seq: number): Promise<void> {
+    return this.#call((conversations) => {
+      check(positive, seq, "unpin");
+      return conversations.transact(this.id, (draft) => unpin(draft, seq));
+    });
+  }
+
+  /** Leaves the thinking so far out of later requests. `send` does this itself when the API refuses some. */
+  dropThinking(): Promise<void> {
+    return this.#call((conversations) => conversations.transact(this.id, dropThinking));
+  }
+
+  #call<T>(work: (conversations: Conversations) => Promise<T>): Promise<T> {
+    const { activity, conversations } = this.#handle.runtime;
+    return activity.call(() => work(conversations));
+  }
+}

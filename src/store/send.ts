@@ -1,0 +1,78 @@
+import { parseBetaMessage, type ExtractParsedContentFromBetaParams } from "@anthropic-ai/sdk/lib/beta-parser";
+import { acceptMessage, withMarks } from "../history/incoming.ts";
+import { blocksOf, isToolResult, type Block } from "../history/row.ts";
+import { sendable } from "../history/sendable.ts";
+import { malformed } from "../history/well-formed.ts";
+import type { StreamEvent } from "../runtime/api.ts";
+import type { NewRow } from "../transitions/draft.ts";
+import { createKey } from "../transitions/keys.ts";
+import type { Decision } from "../transitions/turn.ts";
+import { RunningTurn } from "../turn/running-turn.ts";
+import type { Reply } from "../turn/stored-replies.ts";
+import { check, metadataJson, SCHEMAS } from "./check-options.ts";
+import type { Handle } from "./handle.ts";
+import type { SendOptions } from "./options.ts";
+import { plainParams, type Params } from "./params.ts";
+
+/** Text, or the blocks of one user message. */
+export type Input = string | readonly Block[];
+
+/** What a turn's own `output_config.format` parses to. A format set on the store or the handle gives `unknown`. */
+export type Parsed<P extends Params> =
+  ExtractParsedContentFromBetaParams<P> extends null ? unknown : ExtractParsedContentFromBetaParams<P>;
+
+/** High enough for any real task, yet a model that calls tools for ever is stopped. */
+const DEFAULT_MAX_ITERATIONS = 1000;
+
+export async function send(
+  { id, profile, runtime, background }: Handle,
+  given: Input | undefined,
+  options: SendOptions | undefined,
+  onEvent?: (event: StreamEvent) => void,
+): Promise<Reply> {
+  if (options !== undefined) check(SCHEMAS.send, options, onEvent ? "stream" : "send");
+  const { key, params, decisions: givenDecisions = {}, ...rest } = options ?? {};
+  const input = given === undefined ? undefined : acceptInput(given, rest);
+  const decisions = new Map<string, Decision>(
+    givenDecisions instanceof Map ? givenDecisions : Object.entries(givenDecisions),
+  );
+  runtime.api.assertAvailable();
+
+  const reply = await new RunningTurn(runtime, background, {
+    id,
+    config: profile.config,
+    overrides: params && plainParams(params),
+    tools: params?.tools ?? profile.params.tools ?? [],
+    input,
+    key: key === undefined ? undefined : createKey(key, ["send", input?.content, [...decisions]]),
+    decisions,
+    needsApproval: rest.needsApproval,
+    maxIterations: rest.maxIterations ?? DEFAULT_MAX_ITERATIONS,
+    signal: rest.signal,
+    onEvent,
+  }).run();
+  return withParsedOutput(reply, params?.output_config ?? profile.params.output_config);
+}
+
+function acceptInput(content: Input, { pin, metadata }: SendOptions): NewRow {
+  const input = acceptMessage({ role: "user", content }, "The input");
+  if (!sendable({ ...input, seq: 1, length: 0 }, {})) {
+    throw malformed("The input", "is empty", "Pass some text or blocks, or no input to carry on");
+  }
+  if (pin && blocksOf(input.message).some(isToolResult)) {
+    throw malformed(
+      "The input",
+      "holds tool results, which cannot be pinned",
+      "Pin the content in a message of its own",
+    );
+  }
+  return { ...(pin ? withMarks(input, { pinned: true }) : input), metadata: metadataJson(metadata) };
+}
+
+/** Parsed only now, so that a reply which fails its schema has been stored and billed like any other. */
+function withParsedOutput(reply: Reply, config: Params["output_config"]): Reply {
+  if (!config?.format) return reply;
+  if (reply.stop_reason !== "end_turn") return { ...reply, parsed_output: null };
+  const params = { output_config: config } as Parameters<typeof parseBetaMessage>[1];
+  return { ...parseBetaMessage(reply, params, { logger: console }), seq: reply.seq };
+}

@@ -1,0 +1,73 @@
+import { z } from "zod";
+import { Background } from "../compaction/background.ts";
+import { Activity } from "../runtime/activity.ts";
+import { Api } from "../runtime/api.ts";
+import { Conversations } from "../runtime/conversations.ts";
+import { EVENT_NAMES, Events, type Listener, type StoreEvents } from "../runtime/events.ts";
+import { Leases } from "../runtime/leases.ts";
+import type { Runtime } from "../runtime/runtime.ts";
+import type { Storage } from "../storage/storage.ts";
+import { callback, check, checkId, SCHEMAS } from "./check-options.ts";
+import { Conversation } from "./conversation.ts";
+import type { CloseOptions, ConversationOptions, StoreOptions } from "./options.ts";
+import { extendProfile, type Profile } from "./profile.ts";
+
+const SUBSCRIPTION = z.tuple([z.enum(EVENT_NAMES), callback]);
+
+/** An open database of conversations. Open one for each process, and share it. */
+export class Store {
+  readonly #runtime: Runtime;
+  readonly #background: Background;
+  readonly #profile: Profile;
+  #closed: Promise<void> | undefined;
+
+  /** @internal */
+  constructor(
+    storage: Storage,
+    profile: Profile,
+    options: StoreOptions & { leaseMs: number; waitMs: number },
+  ) {
+    const events = new Events();
+    const conversations = new Conversations(storage, events, options.waitMs);
+    this.#runtime = {
+      conversations,
+      events,
+      leases: new Leases(conversations, options.leaseMs),
+      api: new Api(options.client, options.beforeRequest),
+      activity: new Activity(),
+    };
+    this.#background = new Background(this.#runtime);
+    this.#profile = profile;
+  }
+
+  /** A handle, with no I/O. The first write creates the conversation. */
+  conversation(id: string, options?: ConversationOptions): Conversation {
+    checkId(id);
+    if (options !== undefined) check(SCHEMAS.conversation, options, "conversation");
+    const profile = options ? extendProfile(this.#profile, options) : this.#profile;
+    return new Conversation({ id, profile, runtime: this.#runtime, background: this.#background });
+  }
+
+  /** Listens for an event, and answers a function that stops listening. */
+  on<Name extends keyof StoreEvents>(event: Name, listener: Listener<Name>): () => void {
+    check(SUBSCRIPTION, [event, listener], "on");
+    return this.#runtime.events.on(event, listener);
+  }
+
+  /** Resolves once no background compaction is running or waiting. */
+  idle(): Promise<void> {
+    return this.#background.idle();
+  }
+
+  /** Refuses new calls, lets running turns and summaries finish, and closes the database if it opened it. */
+  async close(options: CloseOptions = {}): Promise<void> {
+    check(SCHEMAS.close, options, "close");
+    await (this.#closed ??= this.#shutDown(options.timeoutMs));
+  }
+
+  async #shutDown(timeoutMs: number | undefined): Promise<void> {
+    this.#background.clear();
+    await this.#runtime.activity.drain(timeoutMs);
+    await this.#runtime.conversations.storage.close();
+  }
+}

@@ -1,0 +1,151 @@
+import { TidemarkError } from "../errors.ts";
+import { copyMessage, withMarks, type Incoming } from "../history/incoming.ts";
+import { assertFollows, callIds, claimCallIds, usedCallIds } from "../history/pairing.ts";
+import {
+  blocksOf,
+  coverageOf,
+  isSignedBlock,
+  isThinking,
+  isToolResult,
+  tipSeq,
+  type Message,
+} from "../history/row.ts";
+import { malformed } from "../history/well-formed.ts";
+import { recordBill, trustUsage } from "./billing.ts";
+import { adoptConfig, adoptPolicy, type Config } from "./config.ts";
+import type { Draft, NewRow } from "./draft.ts";
+import { withKey, type Key } from "./keys.ts";
+import { openLedgerEntry } from "./ledger.ts";
+import { currentBasis } from "./prepare-request.ts";
+import { noteContainer } from "./reply.ts";
+import { invalidateThinking } from "./thinking.ts";
+import { takeOverTurn } from "./turn-lease.ts";
+
+export interface Appended extends Incoming {
+  readonly requestId?: string | null | undefined;
+}
+
+export interface Append {
+  readonly messages: readonly Appended[];
+  readonly metadata: string | undefined;
+  readonly key: Key | undefined;
+  readonly expectSeq: number | undefined;
+  /** For the ledger, should the first message hold a signed block. */
+  readonly newId: () => string;
+}
+
+/** Adds a caller's messages, and answers the last seq. */
+export function append(draft: Draft, config: Config, order: Append): number {
+  assertTip(draft, order.expectSeq);
+  takeOverTurn(draft, draft.state.turn && order.messages.flatMap(({ message }) => resultIds(message)));
+  adoptConfig(draft, config);
+  adoptPolicy(draft, config);
+
+  // Only a request built after the last swap tells today's size, and only a row written since proves that.
+  const builtOnThisHistory = draft.lastSeq > (draft.state.reshapedAtSeq ?? -1);
+  const basis = builtOnThisHistory ? currentBasis(draft) : undefined;
+  const messages = withoutLeadingBlock(draft, order);
+  if (breaksSeam(draft, messages)) invalidateThinking(draft, "seam");
+
+  const rows: NewRow[] = messages.map((message) => ({ ...message, metadata: order.metadata, basis }));
+  if (order.key && rows[0]) rows[0] = withKey(rows[0], order.key, rows.length);
+  insertChecked(draft, rows, order.messages.length - messages.length);
+
+  for (const { envelope, requestId = null } of messages) {
+    if (!envelope) continue;
+    if (envelope.usage) recordBill(draft, { kind: "turn", envelope, requestId });
+    noteContainer(draft, envelope);
+  }
+  const newestReply = messages.findLastIndex((message) => message.envelope);
+  if (newestReply >= 0 && builtOnThisHistory) {
+    trustUsage(draft, messages[newestReply]!, messages.slice(newestReply + 1));
+  }
+  return draft.lastSeq;
+}
+
+export function subjectOf(index: number, count: number): string {
+  return count === 1 ? "The message" : `messages[${index}]`;
+}
+
+/** Inserts messages from outside, refusing any that would make every later request invalid. */
+export function insertChecked(draft: Draft, rows: readonly NewRow[], skipped = 0): void {
+  const { rows: existing, lastSeq } = draft;
+  let usedIds: Set<string> | undefined;
+  draft.insert(rows, (before, { seq, message }) => {
+    const subject = subjectOf(seq - lastSeq - 1 + skipped, rows.length + skipped);
+    if (blocksOf(message).some(isSignedBlock)) {
+      const remedy = "One can only open an empty conversation; use compact() to summarize this one";
+      throw malformed(subject, "holds a signed compaction block", remedy);
+    }
+    assertFollows(before, message, subject);
+    if (callIds(message).length === 0) return;
+    usedIds ??= usedCallIds(existing);
+    claimCallIds(usedIds, message, subject);
+  });
+}
+
+function assertTip(draft: Draft, expectSeq: number | undefined): void {
+  if (expectSeq === undefined || expectSeq === tipSeq(draft.rows)) return;
+  const seq = tipSeq(draft.rows);
+  throw new TidemarkError(
+    "seq_conflict",
+    `The conversation ends at seq ${seq}, not ${expectSeq}. Read it again, then retry.`,
+    { details: { seq } },
+  );
+}
+
+/** A signed block that opens an empty conversation becomes row 0. Answers what is left to insert. */
+function withoutLeadingBlock(draft: Draft, { messages, newId }: Append): readonly Appended[] {
+  const [first, ...rest] = draft.rows.length === 0 ? messages : [];
+  const [block, ...beside] = first ? blocksOf(first.message) : [];
+  if (!first || !block || !isSignedBlock(block)) return messages;
+  if (block.type !== "compaction" || !block.content) {
+    throw malformed(
+      "The compaction block",
+      "has a signature but no summary",
+      "Pass it whole, as the API sent it",
+    );
+  }
+
+  const message = { role: first.message.role, content: [block] } as Message;
+  const compactionId = newId();
+  const covers = {
+    compactionId,
+    watermark: 0,
+    tipSeq: 0,
+    lastRole: message.role,
+    awaitsReply: false,
+    standing: [],
+  };
+  const row = withMarks(copyMessage(message), { covers });
+  draft.insertBlock(row);
+  draft.remeasure();
+  openLedgerEntry(draft, {
+    id: compactionId,
+    watermark: 0,
+    trigger: "import",
+    status: "applied",
+    block: JSON.stringify(message),
+    blockMarks: JSON.stringify(row.marks),
+    swappedAtSeq: draft.lastSeq,
+    finishedAt: draft.now,
+  });
+  return beside.length === 0
+    ? rest
+    : [copyMessage({ ...first.message, content: beside } as Message), ...rest];
+}
+
+/** A swap that left no tail could not judge its seam. Thinking from before that swap may be arriving now. */
+function breaksSeam(draft: Draft, messages: readonly Incoming[]): boolean {
+  const covers = coverageOf(draft.rows);
+  if (!covers?.watermark || draft.rows.length > 1) return false;
+  const role = messages[0]?.message.role;
+  const isBad = role === "system" || role === covers.lastRole;
+  return isBad && messages.some(({ message }) => blocksOf(message).some(isThinking));
+}
+
+export function resultIds(message: Message): string[] {
+  return blocksOf(message)
+    .filter(isToolResult)
+    .map((result) => result.tool_use_id);
+}

@@ -1,0 +1,69 @@
+import type { Request } from "../history/build-request.ts";
+import type { Fault } from "../history/fault.ts";
+import { mediaAt } from "../history/media.ts";
+import { blocksOf, isThinking } from "../history/row.ts";
+import { mediaDigest } from "../history/sendable.ts";
+import { estimate } from "../history/size.ts";
+import type { Draft } from "./draft.ts";
+import { learnedAbout } from "./due.ts";
+import { invalidateThinking, raiseFloor } from "./thinking.ts";
+
+/** A request that the API refused, and the seq of each of its messages. */
+export interface Refused {
+  readonly request: Request;
+  readonly seqs: () => number[];
+}
+
+/** A refusal of less than this is some proxy's mistake, not a limit to plan by. */
+const MIN_BYTE_LIMIT = 1024 * 1024;
+
+/**
+ * Changes what is sent so that a refusal over something old does not repeat for ever. Answers whether it
+ * changed anything. Each repair removes its own cause, so a loop of them ends.
+ */
+export function repairHistory(draft: Draft, refused: Refused, fault: Fault): boolean {
+  if (fault.kind === "bad_thinking") return repairThinking(draft, refused.request);
+  if (fault.kind === "bad_media") return withholdMedia(draft, refused, fault.paths);
+  return false;
+}
+
+export function learnLimit(draft: Draft, request: Request, fault: Fault): void {
+  const { model } = request;
+  const learned = learnedAbout(model, draft.state);
+  if (fault.kind === "too_long" && fault.window && fault.window !== learned?.window) {
+    draft.patch({ learned: { ...learned, model, window: fault.window } });
+  } else if (fault.kind === "too_large") {
+    const maxBytes = Math.max(MIN_BYTE_LIMIT, estimate(request).bytes);
+    if (maxBytes < (learned?.maxBytes ?? Infinity)) draft.patch({ learned: { ...learned, model, maxBytes } });
+  }
+}
+
+function repairThinking(draft: Draft, request: Request): boolean {
+  if (!request.messages.some((message) => blocksOf(message).some(isThinking))) return false;
+  const { thinking } = request;
+  const askedToDrop =
+    thinking?.type === "adaptive" && thinking.block_binding?.prefix_mismatch_behavior === "drop_block";
+  // If the API will not drop the thinking itself, sending none is all that is left, in a tool loop too.
+  if (askedToDrop || thinking?.type === "enabled") raiseFloor(draft, "mismatch");
+  else invalidateThinking(draft, "mismatch");
+  return true;
+}
+
+function withholdMedia(draft: Draft, { request, seqs: seqsOf }: Refused, paths: readonly string[]): boolean {
+  const seqs = seqsOf();
+  const found = paths.flatMap((path) => mediaAt(request.messages, path) ?? []);
+  // A bad attachment in a new input is the caller's to hear about: that turn fails instead.
+  const inputFrom = draft.state.turn?.unansweredFrom ?? Infinity;
+  const restated = new Set(draft.rows.filter((row) => row.marks.restates).map((row) => row.seq));
+  const isNewInput = (seq: number): boolean => seq >= inputFrom && !restated.has(seq);
+  if (found.length === 0 || found.some(({ index }) => isNewInput(seqs[index]!))) return false;
+
+  const added = found.map(({ block }) => ({ digest: mediaDigest(block), throughSeq: draft.lastSeq }));
+  draft.patch({ withheld: [...(draft.state.withheld ?? []), ...added] });
+  invalidateThinking(draft, "media");
+  draft.notices.push({
+    name: "mediaWithheld",
+    payload: { conversationId: draft.id, seqs: [...new Set(found.map(({ index }) => seqs[index]!))] },
+  });
+  return true;
+}

@@ -1,0 +1,115 @@
+import type { BetaMessage } from "@anthropic-ai/sdk/resources/beta/messages/messages";
+import type { Fault } from "../history/fault.ts";
+import { isSignedBlock, type Block } from "../history/row.ts";
+import { noteUnsupportedModel, type Claimed, type Order } from "./claim.ts";
+import type { Draft } from "./draft.ts";
+import { backOff } from "./due.ts";
+import { closeClaim } from "./ledger.ts";
+import { toCompaction, type Compaction } from "./notices.ts";
+import { learnLimit, repairHistory } from "./repair.ts";
+import type { Backoff, Claim } from "./snapshot.ts";
+import { swap } from "./swap.ts";
+
+/** How an attempt ended, and the next one to make at once, if any. */
+export interface Settled {
+  readonly compaction: Compaction;
+  readonly next?: Order | undefined;
+}
+
+const MAX_OUTPUT_TOKENS = 128_000;
+/** After this many failures in a row, sweeps leave a conversation alone until it gets a new message. */
+const MAX_FAILURES = 6;
+
+/** Ends an attempt that the API answered. A failed summary is a 200 too, so only the stop reason tells. */
+export function settleReply(draft: Draft, order: Order, claimed: Claimed, reply: BetaMessage): Settled {
+  const { claim, target } = claimed;
+  if (!holds(draft, claim)) return superseded(draft.id, claim);
+  const onward = { ...order, target: target.watermark };
+
+  const block = summaryIn(reply);
+  if (block) {
+    const compaction = swap(draft, claim, block);
+    if (claim.record.watermark < target.watermark) return { compaction, next: onward };
+    if (draft.state.remedy?.budget) draft.patch({ remedy: { ...draft.state.remedy, budget: undefined } });
+    return { compaction };
+  }
+
+  const compaction = closeClaim(draft, { status: "no_summary", error: noSummaryReason(reply) });
+  const isFirstFailure = draft.state.backoff?.cause !== "billed";
+  const remedied = applyRemedy(draft, onward, claimed, reply);
+  // A second failure in a row waits, and the remedy with it, so that no failure is paid for over and over.
+  retreat(draft, "billed");
+  return { compaction, next: isFirstFailure ? remedied : undefined };
+}
+
+/** Ends an attempt that the API refused, or that never reached it. */
+export function settleFault(draft: Draft, order: Order, claimed: Claimed, fault: Fault): Settled {
+  if (!holds(draft, claimed.claim)) return superseded(draft.id, claimed.claim);
+  const compaction = closeClaim(draft, { status: "failed", error: fault.description });
+  const onward = { ...order, target: claimed.target.watermark };
+
+  if (fault.kind === "too_long" || fault.kind === "too_large" || fault.kind === "bad_cut") {
+    learnLimit(draft, claimed.request, fault);
+    const ratio = fault.kind === "too_long" && fault.window ? (0.8 * fault.window) / fault.tokens! : 0.5;
+    const next = shortened(onward, claimed, Math.min(0.8, ratio));
+    if (next) return { compaction, next };
+  } else if (repairHistory(draft, claimed, fault)) return { compaction, next: onward };
+
+  if (fault.kind === "unsupported_model") noteUnsupportedModel(draft, order.config);
+  else if (fault.kind === "account") retreat(draft, "account");
+  else if (fault.kind === "transient")
+    draft.patch({ backoff: backOff(draft.state, draft.now, "error", fault.retryAfterMs) });
+  else if (fault.kind !== "aborted") retreat(draft, "error");
+  return { compaction };
+}
+
+/** What is left of an attempt whose claim was taken over or voided. The ledger already says `stale`. */
+export function superseded(conversationId: string, { record }: Claim): Settled {
+  return { compaction: toCompaction(conversationId, { ...record, status: "stale" }) };
+}
+
+function holds(draft: Draft, claim: Claim): boolean {
+  return draft.state.claim?.record.id === claim.record.id;
+}
+
+function summaryIn({ stop_reason: stopReason, content }: BetaMessage): Block | undefined {
+  const blocks = (content as Block[]).filter((block) => block.type === "compaction");
+  const [block] = blocks;
+  const isWhole = blocks.length === 1 && isSignedBlock(block!) && Boolean(block!.content?.trim());
+  return stopReason === "compaction" && isWhole ? block : undefined;
+}
+
+function noSummaryReason({ stop_reason: stopReason, stop_details: details }: BetaMessage): string {
+  if (stopReason === "compaction") return "compaction: the reply held no single signed block with text";
+  const category = details && "category" in details ? details.category : undefined;
+  return category ? `${stopReason}: ${category}` : String(stopReason);
+}
+
+/** Changes what the next attempt asks for, where the stop reason says what would help. */
+function applyRemedy(draft: Draft, order: Order, claimed: Claimed, reply: BetaMessage): Order | undefined {
+  const { remedy } = draft.state;
+  const { max_tokens: maxTokens } = claimed.request;
+  if (reply.stop_reason === "max_tokens" && maxTokens < MAX_OUTPUT_TOKENS) {
+    draft.patch({ remedy: { ...remedy, maxTokens: Math.min(MAX_OUTPUT_TOKENS, maxTokens * 4) } });
+    return order;
+  }
+  if (reply.stop_reason === "tool_use" && !remedy?.forbidTools) {
+    draft.patch({ remedy: { ...remedy, forbidTools: true } });
+    return order;
+  }
+  if (reply.stop_reason !== "model_context_window_exceeded") return undefined;
+  const next = shortened(order, claimed, 0.5);
+  if (next) draft.patch({ remedy: { ...remedy, budget: next.budget } });
+  return next;
+}
+
+function shortened(order: Order, { stage, canShorten }: Claimed, ratio: number): Order | undefined {
+  const { tokens, bytes } = stage.summarized;
+  return canShorten ? { ...order, budget: { tokens: tokens * ratio, bytes: bytes * ratio } } : undefined;
+}
+
+function retreat(draft: Draft, cause: Backoff["cause"]): void {
+  const backoff = backOff(draft.state, draft.now, cause);
+  const givesUp = cause !== "account" && backoff.failures >= MAX_FAILURES;
+  draft.patch({ backoff, exhaustedAtSeq: givesUp ? draft.lastSeq : undefined });
+}

@@ -1,0 +1,82 @@
+import { runRunnableTool, type BetaRunnableTool } from "@anthropic-ai/sdk/lib/tools/BetaRunnableTool";
+import { LIMITS } from "../limits.ts";
+import { acceptMessage } from "../history/incoming.ts";
+import { blocksOf, type Block, type ToolCall } from "../history/row.ts";
+import { untilAborted } from "../runtime/stopper.ts";
+import { errorResult, OUTCOME_UNKNOWN, toolResult } from "../transitions/turn-lease.ts";
+
+const NOT_STARTED = "The turn was stopped before this tool started. It did not run.";
+const TOO_LARGE = "The tool ran, but its result is too large to keep.";
+const EARLIER_FAILED = "Not run, because an earlier action of the same toolset failed.";
+
+/**
+ * Runs calls side by side, and answers one result for each, in order, whatever the tools do. A stop does
+ * not wait for a tool that ignores its signal.
+ */
+export async function runTools(
+  calls: readonly ToolCall[],
+  runnerOf: (call: ToolCall) => BetaRunnableTool | undefined,
+  signal: AbortSignal,
+): Promise<Block[]> {
+  const results = calls.map((call) => errorResult(call, NOT_STARTED));
+  // All of them go in one message, with room left for the error results.
+  let bytesLeft = LIMITS.messageBytes * 0.9;
+
+  // The actions of a toolset drive one browser or desktop, so they form a lane and keep their order.
+  const lanes = new Map<string, number[]>();
+  for (const [index, call] of calls.entries()) {
+    const lane = call.toolset_name ?? call.id;
+    lanes.set(lane, [...(lanes.get(lane) ?? []), index]);
+  }
+  const runLane = async (indexes: number[]): Promise<void> => {
+    let failed = false;
+    for (const index of indexes) {
+      if (signal.aborted) return;
+      const call = calls[index]!;
+      results[index] = errorResult(call, OUTCOME_UNKNOWN);
+      const result: Result = failed
+        ? refusal(call, EARLIER_FAILED)
+        : await runOne(call, runnerOf(call), signal);
+      const { block, bytes } = result.bytes <= bytesLeft ? result : refusal(call, TOO_LARGE);
+      results[index] = block;
+      bytesLeft -= bytes;
+      failed = "is_error" in block;
+    }
+  };
+  await untilAborted(Promise.all([...lanes.values()].map(runLane)), signal);
+  return [...results];
+}
+
+interface Result {
+  readonly block: Block;
+  readonly bytes: number;
+}
+
+async function runOne(
+  call: ToolCall,
+  tool: BetaRunnableTool | undefined,
+  signal: AbortSignal,
+): Promise<Result> {
+  if (!tool) return refusal(call, `Error: Tool '${call.name}' not found`);
+  // The stored call is frozen and shared; the tool may do as it likes with its own.
+  const toolUse = structuredClone(call);
+  const { content, isError } = await runRunnableTool(tool, toolUse.input, {
+    toolUse,
+    toolUseBlock: toolUse,
+    signal,
+  });
+  try {
+    // Stored as it is, a malformed result would fail every later request.
+    const checked = acceptMessage(
+      { role: "user", content: [toolResult(call, content, isError)] },
+      "Its result",
+    );
+    return { block: blocksOf(checked.message)[0]!, bytes: Buffer.byteLength(checked.content!) };
+  } catch (error) {
+    return refusal(call, `The tool ran, but what it returned cannot be used. ${(error as Error).message}`);
+  }
+}
+
+function refusal(call: ToolCall, message: string): Result {
+  return { block: errorResult(call, message), bytes: 0 };
+}

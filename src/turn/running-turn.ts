@@ -1,0 +1,233 @@
+import { randomUUID } from "node:crypto";
+import type { BetaMessage } from "@anthropic-ai/sdk/resources/beta/messages/messages";
+import type { Background } from "../compaction/background.ts";
+import { makeRoom } from "../compaction/make-room.ts";
+import { TidemarkError } from "../errors.ts";
+import type { Request } from "../history/build-request.ts";
+import { classifyFault } from "../history/fault.ts";
+import { acceptReply, type Incoming } from "../history/incoming.ts";
+import { omit } from "../history/json.ts";
+import type { ToolCall } from "../history/row.ts";
+import type { Subject } from "../runtime/api.ts";
+import type { Transition } from "../runtime/conversations.ts";
+import { insideTurn } from "../runtime/own-turns.ts";
+import { billLate, type Runtime } from "../runtime/runtime.ts";
+import { Stopper, untilAborted } from "../runtime/stopper.ts";
+import type { Bill } from "../transitions/billing.ts";
+import { assertCanFit } from "../transitions/overflow.ts";
+import { learnLimit, repairHistory } from "../transitions/repair.ts";
+import type { State } from "../transitions/snapshot.ts";
+import { heldTurn, leaseLost, renewTurn } from "../transitions/turn-lease.ts";
+import {
+  failTurn,
+  recordReply,
+  recordResults,
+  retryRequest,
+  stopTurn,
+  type Step,
+} from "../transitions/turn.ts";
+import { openTurn } from "./open-turn.ts";
+import { runTools } from "./run-tools.ts";
+import { lastReply, type Reply } from "./stored-replies.ts";
+import { runnerFor, wasOffered } from "./toolbox.ts";
+import { callsToRun } from "./triage.ts";
+import type { TurnCall } from "./turn-call.ts";
+
+type RequestStep = Step & { next: "request" };
+
+/** Above this the SDK may refuse to wait for a reply that is not streamed. */
+const MAX_UNSTREAMED_TOKENS = 8192;
+
+/** Drives one turn: each transition commits a step and names the next, and this does the waiting between. */
+export class RunningTurn {
+  readonly #runtime: Runtime;
+  readonly #background: Background;
+  readonly #call: TurnCall;
+  readonly #token = randomUUID();
+  readonly #stopper: Stopper;
+  #subject!: Subject;
+  #last: { reply: Reply; request: Request } | undefined;
+
+  constructor(runtime: Runtime, background: Background, call: TurnCall) {
+    this.#runtime = runtime;
+    this.#background = background;
+    this.#call = call;
+    this.#stopper = new Stopper(runtime.activity.interrupted, call.signal);
+  }
+
+  async run(): Promise<Reply> {
+    const { conversations, leases } = this.#runtime;
+    const { id, config, overrides, input, key, maxIterations } = this.#call;
+    const turn = {
+      token: this.#token,
+      leaseMs: leases.ms,
+      config,
+      overrides,
+      input,
+      key,
+      requestsLeft: maxIterations,
+    };
+    try {
+      const opened = await conversations.transactBetweenTurns(
+        id,
+        (draft) => openTurn(conversations.storage, draft, this.#call, turn),
+        this.#stopper.signal,
+      );
+      if (opened.replay) return opened.replay;
+      this.#subject = opened.subject;
+      if (opened.step.next !== "done") await this.#drive(opened.step);
+      return this.#last?.reply ?? (await lastReply(conversations.storage, id));
+    } finally {
+      this.#stopper.dispose();
+    }
+  }
+
+  async #drive(first: Step): Promise<void> {
+    const { leases, events } = this.#runtime;
+    const { id, config } = this.#call;
+    const release = leases.hold({
+      id,
+      renew: (draft) => renewTurn(draft, this.#token, leases.ms),
+      observe: (state) => this.#observe(state),
+    });
+    try {
+      for (let step = first; ;) {
+        this.#background.consider(id, config);
+        if (step.next === "done") return;
+        step = step.next === "tools" ? await this.#runTools(step) : await this.#request(step);
+      }
+    } catch (error) {
+      // If even this cannot be written, the lease runs out and the next call takes over.
+      await this.#commit((draft) => failTurn(draft, this.#token)).catch((failure: unknown) =>
+        events.emit("error", { error: failure, conversationId: id }),
+      );
+      throw error;
+    } finally {
+      release();
+    }
+  }
+
+  async #request(step: RequestStep): Promise<Step> {
+    const { api } = this.#runtime;
+    const { signal } = this.#stopper;
+    const { onEvent } = this.#call;
+    // The size is an estimate, so if no room can be made the API still gets to judge.
+    if (step.prepared.overflows && !(await this.#makeRoom(step, undefined)) && !signal.aborted)
+      return this.#retry(step);
+
+    const call = await untilAborted(api.prepare(this.#subject, "turn", step.prepared.request), signal);
+    if (!call) return this.#stop(step, undefined);
+    const stream = onEvent !== undefined || call.request.max_tokens > MAX_UNSTREAMED_TOKENS;
+    const outcome = await api.send(call, { signal, stream, onEvent });
+    if (outcome.reply) return this.#recordReply(step, outcome.reply, outcome.requestId, call.request);
+
+    const { error, partial, requestId } = outcome;
+    if (partial) await billLate(this.#runtime, this.#subject, { kind: "turn", envelope: partial, requestId });
+    if (signal.aborted) return this.#stop(step, partial);
+    // Whoever reads the stream has seen part of this reply, and must not see a second.
+    if (partial) throw error;
+    return this.#recover(step, error);
+  }
+
+  async #recordReply(
+    step: RequestStep,
+    message: BetaMessage,
+    requestId: string | null,
+    request: Request,
+  ): Promise<Step> {
+    const bill: Bill = { kind: "turn", envelope: message, requestId };
+    let triageFailure: { error: unknown } | undefined;
+    let recorded: { step: Step; seq: number };
+    try {
+      const reply = acceptReply(message);
+      // If `needsApproval` throws, the reply is still stored, with all of its calls pending.
+      const toRun = await untilAborted(callsToRun(reply, request, this.#call), this.#stopper.signal).catch(
+        (error: unknown) => void (triageFailure = { error }),
+      );
+      recorded = await this.#commit((draft) => {
+        this.#noticeCancel(draft.state);
+        return recordReply(draft, step, { reply, bill, toRun: toRun ?? [] });
+      });
+    } catch (error) {
+      await billLate(this.#runtime, this.#subject, bill);
+      throw error;
+    }
+    if (triageFailure) throw triageFailure.error;
+    const reply = "parsed_output" in message ? (omit(message, "parsed_output") as BetaMessage) : message;
+    this.#last = { reply: Object.assign(reply, { seq: recorded.seq }), request };
+    return recorded.step;
+  }
+
+  async #runTools({ turn, calls }: Step & { next: "tools" }): Promise<Step> {
+    const { signal } = this.#stopper;
+    const request = this.#last?.request;
+    const runnerOf = (call: ToolCall): ReturnType<typeof runnerFor> =>
+      !request || wasOffered(request, call) ? runnerFor(this.#call.tools, call) : undefined;
+    const results = await insideTurn(this.#token, () => runTools(calls, runnerOf, signal));
+    let stopping = false;
+    const step = await this.#commit((draft) => {
+      this.#noticeCancel(draft.state);
+      stopping = signal.aborted;
+      return recordResults(draft, turn, results, stopping);
+    });
+    if (stopping) signal.throwIfAborted();
+    return step;
+  }
+
+  /** Turns a refusal into another try wherever the history can be changed so that it will not repeat. */
+  async #recover(step: RequestStep, error: unknown): Promise<Step> {
+    const fault = classifyFault(error);
+    if (fault.kind === "too_long" || fault.kind === "too_large") {
+      await this.#commit((draft) => {
+        heldTurn(draft, this.#token);
+        assertCanFit(draft, step.prepared, fault, error);
+        learnLimit(draft, step.prepared.request, fault);
+      });
+      const obstacle = await this.#makeRoom(step, error);
+      if (obstacle) throw obstacle;
+      return this.#stopper.signal.aborted ? this.#stop(step, undefined) : this.#retry(step);
+    }
+    return this.#commit((draft) => {
+      if (!repairHistory(draft, step.prepared, fault)) throw error;
+      return retryRequest(draft, step.turn);
+    });
+  }
+
+  #makeRoom({ prepared }: RequestStep, cause: unknown): Promise<unknown> {
+    const { id, config } = this.#call;
+    const { compactionId } = prepared.basis;
+    return makeRoom(this.#runtime, { id, config, compactionId, cause, signal: this.#stopper.signal });
+  }
+
+  #retry({ turn }: RequestStep): Promise<Step> {
+    return this.#commit((draft) => retryRequest(draft, turn));
+  }
+
+  async #stop(step: RequestStep, partial: BetaMessage | undefined): Promise<never> {
+    await this.#commit((draft) => stopTurn(draft, step, partial && textSoFar(partial)));
+    throw this.#stopper.signal.reason;
+  }
+
+  #observe(state: State | undefined): void {
+    if (state?.turn?.token !== this.#token) this.#stopper.stop(leaseLost());
+    else this.#noticeCancel(state);
+  }
+
+  #noticeCancel({ turn }: State): void {
+    if (turn?.token === this.#token && turn.cancelled) {
+      this.#stopper.stop(
+        new TidemarkError("cancelled", "The turn was stopped by cancel(). Its input is kept."),
+      );
+    }
+  }
+
+  #commit<T>(transition: Transition<T>): Promise<T> {
+    return this.#runtime.conversations.transact(this.#call.id, transition);
+  }
+}
+
+/** A reply up to its last text. What follows that may be half a block. */
+function textSoFar(partial: BetaMessage): Incoming | undefined {
+  const end = partial.content.findLastIndex((block) => block.type === "text" && block.text.trim() !== "");
+  return end < 0 ? undefined : acceptReply({ ...partial, content: partial.content.slice(0, end + 1) });
+}

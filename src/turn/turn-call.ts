@@ -1,0 +1,22 @@
+import type { ToolCall } from "../history/row.ts";
+import type { StreamEvent } from "../runtime/api.ts";
+import type { Config, Params } from "../transitions/config.ts";
+import type { NewRow } from "../transitions/draft.ts";
+import type { Key } from "../transitions/keys.ts";
+import type { Decision } from "../transitions/turn.ts";
+import type { Tool } from "./toolbox.ts";
+
+/** One call of `send` or `stream`, with its arguments checked. */
+export interface TurnCall {
+  readonly id: string;
+  readonly config: Config;
+  readonly overrides: Params | undefined;
+  readonly tools: readonly Tool[];
+  readonly input: NewRow | undefined;
+  readonly key: Key | undefined;
+  readonly decisions: ReadonlyMap<string, Decision>;
+  readonly needsApproval: ((call: ToolCall) => boolean | Promise<boolean>) | undefined;
+  readonly maxIterations: number;
+  readonly signal: AbortSignal | undefined;
+  readonly onEvent: ((event: StreamEvent) => void) | undefined;
+}
