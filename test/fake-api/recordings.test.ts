@@ -4,31 +4,19 @@ import { layOutPrompt } from "../../src/testing/prompt.ts";
 import { checkHistory, checkPrefill } from "../../src/testing/rules/history.ts";
 import { checkShape } from "../../src/testing/rules/shape.ts";
 import { netToolChanges } from "../../src/testing/tool-changes.ts";
-import { isServerCall, type Message } from "../../src/testing/wire.ts";
-import { type Exchange, recordings } from "../support/recordings.ts";
+import { type Exchange, recordings, repairRedactedIds } from "../support/recordings.ts";
 
 /** Every rule that needs neither our own signatures nor the headers, which recorders leave out. */
 function judge({ request }: Exchange): void {
   // The API version of most recordings still took sampling parameters.
   const { temperature: _temperature, top_p: _topP, top_k: _topK, ...body } = request;
   checkShape(body);
-  body.messages = body.messages.map(repairRedactedIds);
+  body.messages = repairRedactedIds(body.messages);
   const model = findModel(body.model);
   checkHistory(body, model);
   checkPrefill(body, model);
   netToolChanges(body);
   layOutPrompt(body, new Set());
-}
-
-/** One recorder redacted the id in a server tool's result but not in the call before it. */
-function repairRedactedIds(message: Message): Message {
-  if (!Array.isArray(message.content)) return message;
-  const content = message.content.map((block, index, blocks) => {
-    const call = blocks[index - 1];
-    const isRedacted = isServerCall(call) && block.tool_use_id?.includes("REDACTED");
-    return isRedacted ? { ...block, tool_use_id: call!.id! } : block;
-  });
-  return { ...message, content };
 }
 
 describe.skipIf(recordings.length === 0)("traffic of the live API", () => {

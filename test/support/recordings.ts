@@ -34,3 +34,15 @@ function readRecordings(folder: string | undefined): Recording[] {
     exchanges: JSON.parse(readFileSync(join(folder, file), "utf8")).exchanges,
   }));
 }
+
+/** One recorder redacted the id in a server tool's result but not in the call before it. */
+export function repairRedactedIds(messages: any[]): any[] {
+  const repair = (block: any, index: number, blocks: any[]) => {
+    const call = blocks[index - 1];
+    const isRedacted = call?.type.endsWith("_tool_use") && block.tool_use_id?.includes("REDACTED");
+    return isRedacted ? { ...block, tool_use_id: call.id } : block;
+  };
+  return messages.map((message) =>
+    Array.isArray(message.content) ? { ...message, content: message.content.map(repair) } : message,
+  );
+}

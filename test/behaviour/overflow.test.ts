@@ -1,0 +1,109 @@
+import { expect, test } from "vitest";
+import {
+  assistant,
+  blockTypes,
+  call,
+  dialogue,
+  filler,
+  image,
+  markers,
+  range,
+  text,
+  tool,
+  user,
+} from "../support/messages.ts";
+import { setup, THINKING } from "../support/setup.ts";
+
+test("one prompt and 300 tool rounds finish in a window a tenth of their size, each result seen once", async () => {
+  let [calls, results] = [0, 0];
+  const { chat, api, turns, events } = await setup({
+    params: { ...THINKING, tools: [tool("lookup", () => `#${++results} ${filler(200)}`)] },
+    api: {
+      contextWindow: 6000,
+      respond: ({ kind }) => (kind === "turn" && calls++ < 300 ? [call()] : undefined),
+    },
+  });
+  expect((await chat.send("go")).stop_reason).toBe("end_turn");
+  const answered = turns().filter(({ status }) => status === 200);
+  expect(answered).toHaveLength(301);
+  for (const [index, { body }] of answered.entries())
+    expect(markers(api.expand(body.messages))).toEqual(range(1, index));
+  expect(events("thinkingDropped")).toEqual([]);
+});
+
+test("a turn that would not fit waits for the summary in flight", async () => {
+  const { chat, api, open, turns, summaries } = await setup({ api: { contextWindow: 2000 } });
+  await chat.append(dialogue(8, { tokens: 200 }));
+  const hold = api.hold("summary");
+  const compacting = (await open()).conversation("chat").compact();
+  await hold.reached;
+  const sending = chat.send(filler(600));
+  await expect.poll(() => turns()[0]?.status).toBe(400);
+  hold.release();
+  await Promise.all([sending, compacting]);
+  expect(summaries()).toHaveLength(1);
+  expect((await chat.status()).atTokens).toBe(1400);
+});
+
+test("a history many windows long is compacted in stages, with no back-off", async () => {
+  const { chat, api, turns } = await setup({ api: { contextWindow: 3000 }, compaction: { auto: false } });
+  await chat.append(dialogue(200, { tokens: 150 }));
+  await chat.send("#201");
+  expect(markers(api.expand(turns().at(-1)!.body.messages))).toEqual(range(1, 201));
+  expect(api.billed.summaries).toBeGreaterThanOrEqual(10);
+  expect((await chat.status()).backoffUntil).toBeNull();
+});
+
+test("a history too large in bytes is compacted in stages", async () => {
+  const { chat, api, turns } = await setup({ api: { maxRequestBytes: 3_000_000 } });
+  for (const number of range(1, 40))
+    await chat.append([user([image("A".repeat(200_000)), text(`#${number}`)]), assistant("seen")]);
+  await chat.send("#41");
+  expect(markers(api.expand(turns().at(-1)!.body.messages))).toEqual(range(1, 41));
+});
+
+test("an input that can never fit is named, costs no summary, and blocks nothing", async () => {
+  const { chat, api } = await setup({ api: { contextWindow: 2000 } });
+  await chat.append(dialogue(4));
+  await expect(chat.send(filler(5000))).rejects.toMatchObject({
+    code: "message_too_large",
+    details: { seq: 5 },
+  });
+  expect(api.billed.summaries).toBe(0);
+  expect((await chat.send("shorter")).seq).toBe(7);
+});
+
+test("an old message that can never fit is named too", async () => {
+  const { chat } = await setup({ api: { contextWindow: 2000 }, compaction: { auto: false } });
+  await chat.append([...dialogue(2), user(filler(5000)), ...dialogue(7, { from: 4 })]);
+  await expect(chat.send("hello")).rejects.toMatchObject({ code: "message_too_large", details: { seq: 3 } });
+});
+
+test("an overflowing turn does not pay again for a summary that was just refused", async () => {
+  const { chat, api, summaries } = await setup({ api: { contextWindow: 2000 }, compaction: { auto: false } });
+  await chat.append(dialogue(12, { tokens: 200 }));
+  api.summary({ stop_reason: "refusal" });
+  for (const reason of ["no_summary", "backing_off"]) {
+    await expect(chat.send("hello")).rejects.toMatchObject({ code: "context_overflow", details: { reason } });
+  }
+  expect(summaries()).toHaveLength(1);
+  await chat.compact();
+  expect((await chat.send("hello")).stop_reason).toBe("end_turn");
+});
+
+test("an old attachment that the API can no longer read is withheld; a new one fails its turn", async () => {
+  const { chat, api, turns, events } = await setup({ params: THINKING });
+  await chat.send([text("look"), image()]);
+  const unreadable = (path: string) =>
+    api.fail({ status: 400, code: "media_download_failed", details: { paths: [path] } });
+  unreadable("messages.0.content.1");
+  await chat.send("and now?");
+  expect(blockTypes(turns().at(-1)!.body.messages)).not.toContain("image");
+  expect(events("mediaWithheld")).toMatchObject([{ seqs: [1] }]);
+  expect((await chat.transcript())[0].message).toEqual(user([text("look"), image()]));
+
+  unreadable("messages.4.content.0");
+  await expect(chat.send([image()])).rejects.toMatchObject({ errorCode: "media_download_failed" });
+  await chat.send([image()]);
+  expect(turns().at(-1)!.body.messages.at(-1)).toEqual(user([image()]));
+});
