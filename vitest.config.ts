@@ -3,6 +3,12 @@ import { defineConfig } from "vitest/config";
 
 const source = (path: string) => fileURLToPath(new URL(`src/${path}`, import.meta.url));
 
+const BOTH_DIALECTS = ["test/behaviour/*.test.ts", "test/property/*.test.ts"];
+// PGlite lives inside one process, so on PostgreSQL these need a server.
+const NEED_SERVER = process.env.TIDEMARK_TEST_POSTGRES_URL
+  ? ["test/processes/*.test.ts", "test/postgres/server.test.ts"]
+  : [];
+
 export default defineConfig({
   resolve: {
     alias: [
@@ -12,15 +18,29 @@ export default defineConfig({
     ],
   },
   test: {
-    include: ["test/**/*.test.ts"],
     globalSetup: "test/support/build.ts",
     testTimeout: 60_000,
     hookTimeout: 60_000,
+    expect: { poll: { timeout: 20_000, interval: 10 } },
     // Whatever the shell holds, no test and no child process can reach the real API.
     env: {
       ANTHROPIC_API_KEY: "dummy-key",
       ANTHROPIC_AUTH_TOKEN: "",
       ANTHROPIC_BASE_URL: "http://127.0.0.1:9",
     },
+    projects: [
+      {
+        extends: true,
+        test: { name: "sqlite", include: ["test/**/*.test.ts"], exclude: ["test/postgres/**"] },
+      },
+      {
+        extends: true,
+        test: {
+          name: "postgres",
+          include: [...BOTH_DIALECTS, "test/postgres/pglite.test.ts", ...NEED_SERVER],
+          env: { TIDEMARK_TEST_DIALECT: "postgres" },
+        },
+      },
+    ],
   },
 });

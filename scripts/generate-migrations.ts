@@ -3,13 +3,15 @@
 import { execFileSync } from "node:child_process";
 import { readdirSync, readFileSync, writeFileSync } from "node:fs";
 
-const DIALECTS = ["sqlite"];
+const DIALECTS = ["sqlite", "postgres"];
 
 function embed(dialect: string): string {
   const files = readdirSync(`drizzle/${dialect}`).filter((file) => file.endsWith(".sql"));
   const migrations = files.toSorted().map((file) => ({
     name: file.replace(/\.sql$/, ""),
     statements: readFileSync(`drizzle/${dialect}/${file}`, "utf8")
+      // drizzle-kit names the default schema, but our tables go wherever the host's search_path says.
+      .replaceAll('"public".', "")
       .split("--> statement-breakpoint")
       .map((statement) => statement.trim()),
   }));

@@ -22,6 +22,8 @@ export type ErrorCode =
   | "not_a_database"
   | "database_unavailable"
   | "database_error"
+  | "missing_driver"
+  | "commit_unknown"
   | "disk_full"
   | "host_transaction"
   | "schema_too_new"

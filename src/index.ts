@@ -7,6 +7,7 @@ export type { ToolCall } from "./history/row.ts";
 export type { TokenCounts } from "./history/usage.ts";
 export type { BeforeRequest, Client, ConversationRef, Metadata } from "./runtime/client.ts";
 export type { StoreEvents } from "./runtime/events.ts";
+export type { DatabaseSource } from "./storage/sources.ts";
 export type { Appendable } from "./store/append.ts";
 export type { Conversation } from "./store/conversation.ts";
 export type * from "./store/options.ts";

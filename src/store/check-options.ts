@@ -62,6 +62,8 @@ const isClient = (value: unknown): boolean =>
   typeof value === "function" ||
   typeof (value as { beta?: { messages?: unknown } } | null)?.beta?.messages === "object";
 
+const isDatabase = (value: unknown): boolean => Boolean(value) && ["string", "object"].includes(typeof value);
+
 export const SCHEMAS = {
   store: z
     .strictObject({
@@ -76,7 +78,7 @@ export const SCHEMAS = {
       beforeRequest: callback,
     })
     .partial()
-    .extend({ database: z.string().min(1) }),
+    .extend({ database: z.custom(isDatabase, "expected a path, a postgres:// URL or a connection") }),
   conversation: options({ params, compaction, metadata: object, account: name }),
   params,
   send: options({

@@ -1,5 +1,6 @@
 import type { ToolCall } from "../history/row.ts";
 import type { BeforeRequest, ClientSource, Metadata } from "../runtime/client.ts";
+import type { DatabaseSource } from "../storage/sources.ts";
 import type { Decision } from "../transitions/turn.ts";
 import type { Params } from "./params.ts";
 
@@ -15,13 +16,13 @@ export interface CompactionOptions {
 }
 
 export interface StoreOptions {
-  /** A path or `":memory:"`. */
-  database: string;
+  /** A path, `":memory:"`, a `postgres://` URL, or your own better-sqlite3 `Database`, pg `Pool` or PGlite. */
+  database: DatabaseSource;
   /** Without one, the store reads and appends, and calls that need the API throw `no_client`. */
   client?: ClientSource | undefined;
   params?: Params | undefined;
   compaction?: CompactionOptions | undefined;
-  /** `"full"` (default) survives power loss; `"normal"` survives a crash of the process. */
+  /** For a SQLite file that we open: `"full"` (default) survives power loss; `"normal"`, a process crash. */
   durability?: "full" | "normal" | undefined;
   /** `"migrate"` (default) creates and upgrades the tables; `"verify"` only checks them. */
   schema?: "migrate" | "verify" | undefined;

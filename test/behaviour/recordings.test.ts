@@ -67,10 +67,10 @@ describe.skipIf(recordings.length === 0)("recorded traffic of the live API", () 
     const { contextTokens } = await reopened.status();
     const lastSample = expected.usage.iterations?.findLast(({ type }: any) => type === "message");
     const ranServerTools = expected.content.some(({ type }: any) => /_tool_(use|result)$/.test(type));
-    if (lastSample || !ranServerTools) {
+    if (lastSample || (!ranServerTools && expected.usage.input_tokens + expected.usage.output_tokens > 0)) {
       expect(contextTokens).toBe(Object.values(cost(lastSample ?? expected.usage)).reduce((a, b) => a + b));
     } else {
-      // The counts add up every pass of the server's loop, so the size has to come from the content.
+      // The counts add up every pass of the server's loop, or are zero where code and not the model replied.
       expect(contextTokens).toBeGreaterThan(sizeBefore);
       expect(contextTokens - sizeBefore).toBeLessThan(JSON.stringify(expected.content).length / 3);
     }

@@ -1,12 +1,13 @@
+import { PostgresStorage } from "../../src/storage/postgres/postgres-storage.ts";
 import { SqliteStorage } from "../../src/storage/sqlite/sqlite-storage.ts";
 
 let offset = 0;
 
-for (const { prototype } of [SqliteStorage]) {
+for (const { prototype } of [SqliteStorage, PostgresStorage]) {
   // oxlint-disable-next-line typescript/unbound-method -- called with its own `this` below.
   const { now } = prototype;
   prototype.now = function () {
-    return now.call(this) + offset;
+    return now.call(this as never) + offset;
   };
 }
 

@@ -2,7 +2,8 @@ import { setImmediate, setTimeout } from "node:timers";
 import { setTimeout as sleep } from "node:timers/promises";
 import type { Database, Statement } from "better-sqlite3";
 import { LRUCache } from "lru-cache";
-import { TidemarkError } from "../../errors.ts";
+import { hasCode } from "../../errors.ts";
+import { hostTransaction } from "../host-transaction.ts";
 import { explainSqliteError, isBusy } from "./errors.ts";
 
 interface Job {
@@ -114,20 +115,15 @@ export class Connection {
     }
   }
 
-  /** Ours never span a tick, so an open one is the host's, whose rollback would take our writes with it. */
+  /** Ours never span a tick, so an open one is the host's. */
   #assertNoHostTransaction(): void {
-    if (!this.#db.inTransaction) return;
-    throw new TidemarkError(
-      "host_transaction",
-      "The application kept a transaction open on the shared connection for longer than `waitMs`. " +
-        "Call Tidemark outside your own transactions, or give it a connection of its own.",
-    );
+    if (this.#db.inTransaction) throw hostTransaction();
   }
 
   #shouldWait(error: unknown, since: number): boolean {
     const waited = performance.now() - since;
     if (isBusy(error)) return waited < Math.max(this.#waitMs, MIN_LOCK_WAIT_MS);
-    return error instanceof TidemarkError && error.code === "host_transaction" && waited < this.#waitMs;
+    return hasCode(error, "host_transaction") && waited < this.#waitMs;
   }
 }
 

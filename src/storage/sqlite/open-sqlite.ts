@@ -2,6 +2,7 @@ import { closeSync, openSync } from "node:fs";
 import Database from "better-sqlite3";
 import { TidemarkError } from "../../errors.ts";
 import { LEDGER_TABLE, needsUpgrade, upgradeStatements } from "../migrations.ts";
+import type { SqliteDatabase } from "../sources.ts";
 import type { Storage, StorageOptions } from "../storage.ts";
 import { Connection } from "./connection.ts";
 import { explainSqliteError } from "./errors.ts";
@@ -9,12 +10,9 @@ import { MIGRATIONS } from "./migrations.generated.ts";
 import { SqliteStorage } from "./sqlite-storage.ts";
 
 /** Opens a path, or borrows the host's connection, on which we set no pragma and which we never close. */
-export async function openSqlite(
-  source: string | Database.Database,
-  options: StorageOptions,
-): Promise<Storage> {
+export async function openSqlite(source: string | SqliteDatabase, options: StorageOptions): Promise<Storage> {
   const isOurs = typeof source === "string";
-  const db = isOurs ? openFile(source, options) : source;
+  const db = isOurs ? openFile(source, options) : (source as Database.Database);
   const release = (): void => {
     if (isOurs) db.close();
   };

@@ -1,0 +1,113 @@
+import { sql, type SQL } from "drizzle-orm";
+import { archiveStatements } from "../queries/moves.ts";
+import type { Commit, HeadRecord, LiveRecord, Write } from "../records.ts";
+import type { Reading, Storage } from "../storage.ts";
+import type { Connection, Retrying } from "./connection.ts";
+import { POSTGRES } from "./dialect.ts";
+import type { Query, RowMode } from "./driver.ts";
+import { commitUnknown } from "./errors.ts";
+import { selectSnapshot, selectVersion, toReading } from "./reads.ts";
+import { conversations } from "./schema.ts";
+import {
+  compile,
+  guardedCommit,
+  insertionsOf,
+  plainInsert,
+  TRAIL,
+  updateCompaction,
+  type Statement,
+} from "./statements.ts";
+
+const READ: Retrying = { inTransaction: false, repeat: "read" };
+/** Few enough that the shapes of one-statement commits stay few. */
+const MAX_WRITES_AT_ONCE = 4;
+
+export class PostgresStorage implements Storage {
+  readonly dialect = POSTGRES;
+  readonly #connection: Connection;
+  readonly #release: () => Promise<void>;
+  /** The server's clock less our monotonic one, as of the last answer. Our wall clock plays no part. */
+  #clockOffset = 0;
+
+  constructor(connection: Connection, clock: number, release: () => Promise<void>) {
+    this.#connection = connection;
+    this.#release = release;
+    this.#setClock(clock);
+  }
+
+  now(): number {
+    return Math.round(performance.now() + this.#clockOffset);
+  }
+
+  async read(id: string, known: HeadRecord | undefined): Promise<Reading | undefined> {
+    if (known) {
+      const [current] = await this.#select<[string, number]>(selectVersion(id), "array");
+      if (!current) return undefined;
+      this.#setClock(current[1]);
+      if (current[0] === known.version) return { head: known, rows: [] };
+    }
+    const reading = toReading(await this.#select<LiveRecord>(selectSnapshot(id, known), "array"));
+    if (reading) this.#setClock(reading.clock);
+    return reading;
+  }
+
+  commit(commit: Commit): Promise<boolean> {
+    const { head, writes } = commit;
+    // The parts of one statement run in no order, so only a commit that just adds rows can be one.
+    const insertions = writes.map((write) => insertionsOf(head.id, write));
+    const isOneStatement =
+      writes.length <= MAX_WRITES_AT_ONCE && insertions.every((each) => each !== undefined);
+    const first = guardedCommit(commit, isOneStatement ? insertions.flat() : []);
+    const rest = isOneStatement ? [] : writes.flatMap((write) => statementsOf(head.id, write));
+
+    return this.#connection.run(
+      { inTransaction: !isOneStatement, repeat: "guarded" },
+      async (query, inDoubt) => {
+        const [written] = await query<[number]>(first.text, first.values, "array");
+        if (!written) return inDoubt && (await hasLanded(query, commit));
+        this.#setClock(written[0]);
+        for (const { text, values } of rest) await query(text, values);
+        return true;
+      },
+    );
+  }
+
+  select<T>(query: SQL): Promise<T[]> {
+    return this.#select(compile(query), "object");
+  }
+
+  execute(statements: readonly SQL[]): Promise<void> {
+    return this.#connection.run({ inTransaction: true, repeat: "unsafe" }, async (query) => {
+      for (const { text, values } of statements.map(compile)) await query(text, values);
+    });
+  }
+
+  close(): Promise<void> {
+    return this.#release();
+  }
+
+  #select<Row>({ text, values }: Statement, rowMode: RowMode): Promise<Row[]> {
+    return this.#connection.run(READ, (query) => query<Row>(text, values, rowMode));
+  }
+
+  #setClock(clock: number): void {
+    this.#clockOffset = Number(clock) - performance.now();
+  }
+}
+
+function statementsOf(id: string, write: Write): Statement[] {
+  if (write.kind === "archive") return archiveStatements(id, write).map(compile);
+  if (write.kind === "updateCompaction") return [updateCompaction(write)];
+  return insertionsOf(id, write)!.map(plainInsert);
+}
+
+/** A repeated commit found the head changed: by its own first try, or by someone else? */
+async function hasLanded(query: Query, { before, head }: Commit): Promise<boolean> {
+  const { text, values } = compile(sql`select trail from ${conversations} where id = ${head.id}`);
+  const [{ trail } = { trail: "" }] = await query<{ trail: string }>(text, values);
+  const holds = (version: string): boolean => trail.includes(version.slice(0, TRAIL.mark));
+  if (holds(head.version)) return true;
+  const reachesBack = before ? holds(before.version) : trail.length < TRAIL.mark * TRAIL.marks;
+  if (reachesBack) return false;
+  throw commitUnknown();
+}

@@ -1,0 +1,49 @@
+import { getTableColumns, sql, type SQL } from "drizzle-orm";
+import type { HeadRecord, LiveRecord } from "../records.ts";
+import type { Reading } from "../storage.ts";
+import { POSTGRES } from "./dialect.ts";
+import { conversations, messages } from "./schema.ts";
+import { CLOCK, prepared, type Statement } from "./statements.ts";
+
+/** The head travels as one more row, in the place of a message, before all of them. */
+const HEAD_SEQ = -1;
+
+const id = sql.placeholder("id");
+
+export function selectVersion(conversationId: string): Statement {
+  return prepared("version", () => sql`select version, ${CLOCK} from ${conversations} where id = ${id}`, {
+    id: conversationId,
+  });
+}
+
+/** One statement, and so one snapshot, for the head and the rows that the reader lacks. */
+export function selectSnapshot(conversationId: string, known: HeadRecord | undefined): Statement {
+  return prepared("snapshot", snapshotQuery, {
+    id: conversationId,
+    epoch: known?.epoch ?? "",
+    next: (known?.lastSeq ?? 0) + 1,
+  });
+}
+
+export function toReading(records: LiveRecord[]): (Reading & { clock: number }) | undefined {
+  const [first, ...rows] = records.sort((a, b) => a[0] - b[0]);
+  if (first?.[0] !== HEAD_SEQ) return undefined;
+  return { head: JSON.parse(first[2]!) as HeadRecord, clock: Number(first[3]), rows };
+}
+
+function snapshotQuery(): SQL {
+  const fields = Object.entries(getTableColumns(conversations))
+    .filter(([key]) => key !== "trail")
+    .map(
+      ([key, column]) =>
+        sql`${sql.raw(`'${key}'`)}, ${column.dataType === "date" ? POSTGRES.millis(sql`${column}`) : column}`,
+    );
+  return sql`
+    select ${sql.raw(String(HEAD_SEQ))}, null, json_build_object(${sql.join(fields, sql`, `)})::text, ${CLOCK}::text, null
+    from ${conversations} where id = ${id}
+    union all
+    select seq, role, content, extra, marks from ${messages}
+    where conversation_id = ${id} and seq >= (
+      select case when epoch = ${sql.placeholder("epoch")} then ${sql.placeholder("next")}::integer else 0 end
+      from ${conversations} where id = ${id})`;
+}

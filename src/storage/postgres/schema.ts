@@ -1,0 +1,152 @@
+import { sql } from "drizzle-orm";
+import {
+  bigint,
+  check,
+  index,
+  integer,
+  pgTable,
+  primaryKey,
+  text,
+  timestamp,
+  uniqueIndex,
+} from "drizzle-orm/pg-core";
+import { constants } from "../queries/fragments.ts";
+import { ARCHIVE_REASONS, COMPACTION_STATUSES, ROLES, type CallKind, type Trigger } from "../records.ts";
+
+// JSON is text: `jsonb` reorders keys, which misses the prompt cache, and refuses a NUL.
+// `../records.ts` says what each column holds.
+
+const time = (name: string) => timestamp(name, { withTimezone: true, precision: 3 });
+
+export const conversations = pgTable(
+  "tidemark_conversations",
+  {
+    id: text("id").primaryKey(),
+    metadata: text("metadata"),
+    account: text("account"),
+    contextTokens: integer("context_tokens").notNull(),
+    createdAt: time("created_at").notNull(),
+    updatedAt: time("updated_at").notNull(),
+    contextBytes: bigint("context_bytes", { mode: "number" }).notNull(),
+    lastSeq: integer("last_seq").notNull(),
+    settingsHash: text("settings_hash"),
+    dueAt: bigint("due_at", { mode: "number" }),
+    version: text("version").notNull(),
+    epoch: text("epoch").notNull(),
+    state: text("state").notNull(),
+    /** The last few versions, newest first, which tell whether a commit whose answer was lost took effect. */
+    trail: text("trail").notNull(),
+  },
+  (table) => [
+    index("tidemark_conversations_due")
+      .on(table.dueAt, table.id)
+      .where(sql`due_at is not null`),
+  ],
+);
+
+const messageColumns = () => ({
+  conversationId: text("conversation_id").notNull(),
+  seq: integer("seq").notNull(),
+  role: text("role", { enum: ROLES }).notNull(),
+  content: text("content"),
+  extra: text("extra"),
+  metadata: text("metadata"),
+  createdAt: time("created_at").notNull(),
+  marks: text("marks"),
+  reply: text("reply"),
+  key: text("key"),
+});
+
+export const messages = pgTable("tidemark_messages", messageColumns(), (table) => [
+  primaryKey({ name: "tidemark_messages_pkey", columns: [table.conversationId, table.seq] }),
+  uniqueIndex("tidemark_messages_key")
+    .on(table.conversationId, table.key)
+    .where(sql`key is not null`),
+]);
+
+export const archive = pgTable(
+  "tidemark_archive",
+  {
+    ...messageColumns(),
+    reason: text("reason", { enum: ARCHIVE_REASONS }).notNull(),
+    compactionId: text("compaction_id"),
+    leftAtSeq: integer("left_at_seq").notNull(),
+  },
+  (table) => [
+    primaryKey({ name: "tidemark_archive_pkey", columns: [table.conversationId, table.seq] }),
+    index("tidemark_archive_key")
+      .on(table.conversationId, table.key)
+      .where(sql`key is not null`),
+    check("tidemark_archive_reason", sql`reason in (${constants(ARCHIVE_REASONS)})`),
+  ],
+);
+
+export const compactions = pgTable(
+  "tidemark_compactions",
+  {
+    id: text("id").primaryKey(),
+    conversationId: text("conversation_id").notNull(),
+    attempt: integer("attempt").notNull(),
+    watermark: integer("watermark").notNull(),
+    status: text("status", { enum: COMPACTION_STATUSES }).notNull(),
+    trigger: text("trigger").$type<Trigger>().notNull(),
+    error: text("error"),
+    tokensBefore: integer("tokens_before").notNull(),
+    tokensAfter: integer("tokens_after"),
+    createdAt: time("created_at").notNull(),
+    finishedAt: time("finished_at"),
+    swappedAtSeq: integer("swapped_at_seq"),
+    undoneAtSeq: integer("undone_at_seq"),
+    droppedMedia: text("dropped_media"),
+    block: text("block"),
+    blockMarks: text("block_marks"),
+  },
+  (table) => [
+    uniqueIndex("tidemark_compactions_attempt").on(table.conversationId, table.attempt),
+    uniqueIndex("tidemark_compactions_running")
+      .on(table.conversationId)
+      .where(sql`status = 'running'`),
+    check("tidemark_compactions_status", sql`status in (${constants(COMPACTION_STATUSES)})`),
+  ],
+);
+
+export const usage = pgTable(
+  "tidemark_usage",
+  {
+    id: bigint("id", { mode: "number" }).primaryKey().generatedAlwaysAsIdentity(),
+    conversationId: text("conversation_id"),
+    account: text("account"),
+    kind: text("kind").$type<CallKind>().notNull(),
+    model: text("model").notNull(),
+    requestId: text("request_id"),
+    inputTokens: integer("input_tokens").notNull(),
+    outputTokens: integer("output_tokens").notNull(),
+    cacheReadTokens: integer("cache_read_tokens").notNull(),
+    cacheWriteTokens: integer("cache_write_tokens").notNull(),
+    createdAt: time("created_at").notNull(),
+    usage: text("usage").notNull(),
+  },
+  (table) => [index("tidemark_usage_conversation").on(table.conversationId)],
+);
+
+/** Equal settings are stored once, however many conversations have them. */
+export const settings = pgTable("tidemark_settings", {
+  hash: text("hash").primaryKey(),
+  json: text("json").notNull(),
+});
+
+/** Every settings row that a conversation has ever had. */
+export const settingsUses = pgTable(
+  "tidemark_settings_uses",
+  {
+    conversationId: text("conversation_id").notNull(),
+    // The foreign key settles the race between deleting unused settings and starting to use them.
+    hash: text("hash")
+      .notNull()
+      .references(() => settings.hash),
+  },
+  (table) => [
+    primaryKey({ name: "tidemark_settings_uses_pkey", columns: [table.conversationId, table.hash] }),
+    index("tidemark_settings_uses_hash").on(table.hash),
+  ],
+);

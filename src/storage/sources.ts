@@ -1,0 +1,34 @@
+// What `database` may be. The types are structural, so that no driver's own typings need be installed.
+
+/** A better-sqlite3 `Database`. */
+export interface SqliteDatabase {
+  readonly inTransaction: boolean;
+  prepare(source: string): unknown;
+  exec(source: string): unknown;
+}
+
+/** A pg `Pool`. */
+export interface PgPool {
+  readonly totalCount: number;
+  connect(): Promise<PgPoolClient>;
+}
+
+export interface PgPoolClient {
+  query(config: { text: string; values?: unknown[] | undefined }): Promise<{ rows: unknown[] }>;
+  release(destroy?: boolean): void;
+  on(event: "error", listener: () => void): unknown;
+  off(event: "error", listener: () => void): unknown;
+}
+
+export interface PGlite {
+  query(
+    text: string,
+    values?: unknown[],
+    options?: { rowMode?: "array" | "object" },
+  ): Promise<{ rows: unknown[] }>;
+  transaction<T>(work: (transaction: Pick<PGlite, "query">) => Promise<T>): Promise<T>;
+  isInTransaction(): boolean;
+}
+
+/** A path, `":memory:"`, a `postgres://` URL, or a connection of the host's. With Drizzle, pass `db.$client`. */
+export type DatabaseSource = string | SqliteDatabase | PgPool | PGlite;
