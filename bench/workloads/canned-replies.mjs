@@ -1,0 +1,60 @@
+// Answers of the Messages API that cost nothing to make. The strict fake takes longer than what we measure.
+import { randomUUID } from "node:crypto";
+import Anthropic from "@anthropic-ai/sdk";
+import { textAt } from "./content.mjs";
+
+export const PARAMS = { model: "claude-opus-5-6", max_tokens: 1024 };
+export const REPLY_TEXT = textAt(1);
+
+const DELTA_LENGTH = 50;
+
+export const textReply = (inputTokens) => reply({ type: "text", text: REPLY_TEXT }, "end_turn", inputTokens);
+
+export function toolReply(inputTokens) {
+  const call = { type: "tool_use", id: `toolu_${randomUUID()}`, name: "look_up", input: { order: 7 } };
+  return reply(call, "tool_use", inputTokens);
+}
+
+export function summaryReply(inputTokens) {
+  const block = { type: "compaction", content: REPLY_TEXT, signature: randomUUID() };
+  return reply(block, "compaction", inputTokens);
+}
+
+/** A reply as server-sent events. Text comes in pieces, and a summary whole. */
+export function toEventStream({ content: [block], stop_reason, ...message }) {
+  const isText = block.type === "text";
+  const pieces = isText ? block.text.match(new RegExp(`.{1,${DELTA_LENGTH}}`, "gs")) : [];
+  const events = [
+    { type: "message_start", message: { ...message, content: [], stop_reason: null } },
+    { type: "content_block_start", index: 0, content_block: isText ? { ...block, text: "" } : block },
+    ...pieces.map((text) => ({ type: "content_block_delta", index: 0, delta: { type: "text_delta", text } })),
+    { type: "content_block_stop", index: 0 },
+    { type: "message_delta", delta: { stop_reason, stop_sequence: null }, usage: message.usage },
+    { type: "message_stop" },
+  ];
+  return events.map((event) => `event: ${event.type}\ndata: ${JSON.stringify(event)}\n\n`).join("");
+}
+
+/** A client that opens no socket, and answers every request with a summary once `beforeAnswer` is done. */
+export function summarizingClient(beforeAnswer = async () => {}) {
+  async function fetch() {
+    const body = toEventStream(summaryReply(1000));
+    const response = new Response(body, { headers: { "content-type": "text/event-stream" } });
+    await beforeAnswer();
+    return response;
+  }
+  return new Anthropic({ apiKey: "dummy-key", baseURL: "http://canned.invalid", maxRetries: 0, fetch });
+}
+
+function reply(block, stop_reason, input_tokens) {
+  return {
+    id: `msg_${randomUUID()}`,
+    type: "message",
+    role: "assistant",
+    model: PARAMS.model,
+    content: [block],
+    stop_reason,
+    stop_sequence: null,
+    usage: { input_tokens, output_tokens: 250 },
+  };
+}
