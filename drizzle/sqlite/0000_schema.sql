@@ -33,7 +33,7 @@ CREATE TABLE `tidemark_compactions` (
 	`undone_at_seq` integer,
 	`dropped_media` text,
 	`block` text,
-	`block_marks` text,
+	`coverage` text,
 	CONSTRAINT "tidemark_compactions_status" CHECK(status in ('running', 'applied', 'no_summary', 'failed', 'stale', 'undone'))
 );
 --> statement-breakpoint

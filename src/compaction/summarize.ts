@@ -6,6 +6,7 @@ import { classifyFault, describe, type Fault } from "../history/fault.ts";
 import type { Call, Subject } from "../runtime/api.ts";
 import type { Client } from "../runtime/client.ts";
 import { billLate, type Runtime } from "../runtime/runtime.ts";
+import { untilAborted } from "../runtime/stopper.ts";
 
 export type Summary =
   | { readonly reply: BetaMessage; readonly requestId: string | null }
@@ -41,7 +42,8 @@ export async function summarize(
   { signal, pace }: { signal: AbortSignal; pace: Pace },
 ): Promise<Summary> {
   try {
-    const call = await runtime.api.prepare(subject, "compaction", request);
+    const call = await untilAborted(runtime.api.prepare(subject, "compaction", request), signal);
+    if (!call) return aborted(signal.reason);
     for (let retries = 0; ; retries++) {
       await pace.admit(call.client, signal);
       // Streamed, as the SDK refuses a large `max_tokens` otherwise. Its own retries could outlast any lease.

@@ -8,6 +8,7 @@ export type Fault = { readonly description: string } & (
   | { readonly kind: "bad_cut" }
   | { readonly kind: "bad_thinking" }
   | { readonly kind: "bad_media"; readonly paths: readonly string[] }
+  | { readonly kind: "bad_field"; readonly field: string; readonly blockType: string | undefined }
   | { readonly kind: "bad_block" }
   /** Worth trying again unchanged. `throttled` means that the API asked everyone to slow down. */
   | { readonly kind: "transient"; readonly throttled: boolean; readonly retryAfterMs: number }
@@ -18,11 +19,13 @@ export type Fault = { readonly description: string } & (
   | { readonly kind: "permanent" }
 );
 
-// These three refusals have no error code, so their wording is all that there is to go by.
+// These refusals have no error code, so their wording is all that there is to go by.
 const TOO_LONG = /prompt is too long(?:: (\d+) tokens > (\d+))?/;
 const OWN_SPEND_LIMIT = /^You have reached your specified|credit balance is too low/;
 const BAD_THINKING =
   /bound to a different conversation|Invalid `\w+` in `(?:redacted_)?thinking`|cannot be modified/;
+const BAD_FIELD =
+  /^messages\.\d+\.(?:content\.(?:.*\.)?\d+\.(\w+)\.)?([^.]+): Extra inputs are not permitted/;
 
 const BAD_CUT = ["compaction_incomplete_turn", "compaction_too_many_tool_references"];
 const BAD_BLOCK = [
@@ -56,6 +59,8 @@ export function classifyFault(thrown: unknown): Fault {
     return { kind: "too_long", description, ...measured };
   }
   if (BAD_THINKING.test(message)) return { kind: "bad_thinking", description };
+  const [, blockType, field] = BAD_FIELD.exec(message) ?? [];
+  if (field) return { kind: "bad_field", description, field, blockType };
   if (BAD_CUT.includes(code)) return { kind: "bad_cut", description };
   if (BAD_BLOCK.includes(code)) return { kind: "bad_block", description };
   if (BAD_MEDIA.includes(code)) {

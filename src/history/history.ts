@@ -35,8 +35,10 @@ export interface History {
   readonly runningCalls: readonly string[];
   readonly openServerCalls: readonly string[];
   readonly paused: boolean;
-  /** The last reply called a tool or paused, so its thinking and its tools are still needed. */
+  /** The last reply called a tool or paused, so its thinking is still needed. */
   readonly inToolLoop: boolean;
+  /** And no one has said anything new since, so its tools are too. */
+  readonly midTurn: boolean;
   readonly awaitsReply: boolean;
   /** The newest row whose thinking is sent; 0 if none. */
   readonly lastThinkingSeq: number;
@@ -52,6 +54,7 @@ export const EMPTY_HISTORY: History = {
   openServerCalls: [],
   paused: false,
   inToolLoop: false,
+  midTurn: false,
   awaitsReply: false,
   lastThinkingSeq: 0,
 };
@@ -72,7 +75,7 @@ export function extendHistory(
     check?.(fold, row);
     const message = sendable(row, exclusions);
     if (row.message.role === "assistant") addReply(fold, row, message);
-    else if (message?.role === "user") addUserMessage(fold, row.seq, message);
+    else if (message?.role === "user") addUserMessage(fold, row, message);
     else if (message) addSystemMessage(fold, row.seq, message);
     if (row.marks.covers) fold.awaitsReply = row.marks.covers.awaitsReply;
   }
@@ -111,7 +114,7 @@ function addReply(fold: Fold, row: Row, message: Message | undefined): void {
     }
     for (const block of blocksOf(message)) trackReplyBlock(fold, row.seq, block);
     fold.paused = row.marks.stop === "paused";
-    fold.inToolLoop = fold.paused || fold.openCalls.length > 0;
+    fold.midTurn = fold.inToolLoop = fold.paused || fold.openCalls.length > 0;
     place(fold, row.seq, message);
   }
   fold.awaitsReply = fold.paused;
@@ -128,11 +131,12 @@ function trackReplyBlock(fold: Fold, seq: number, block: Block): void {
   }
 }
 
-function addUserMessage(fold: Fold, seq: number, message: Message): void {
+function addUserMessage(fold: Fold, { seq, marks }: Row, message: Message): void {
   const blocks = blocksOf(message);
   if (fold.openCalls.length + fold.runningCalls.length > 0) trackResults(fold, blocks);
-  if (fold.openServerCalls.length > 0 && !(blocks.length > 0 && blocks.every(isToolResult))) {
-    abandonServerCalls(fold);
+  if (!marks.restates && (blocks.length === 0 || !blocks.every(isToolResult))) {
+    if (fold.openServerCalls.length > 0) abandonServerCalls(fold);
+    fold.midTurn = false;
   }
   fold.paused = false;
   fold.awaitsReply = true;

@@ -30,7 +30,7 @@ export function acceptMessage(given: unknown, subject: string): Incoming {
   if (typeof given !== "object" || given === null || Array.isArray(given)) {
     throw malformed(subject, "is not a message", "Pass an object with `role` and `content`");
   }
-  const isReply = "stop_reason" in given && "usage" in given;
+  const isReply = "stop_reason" in given || ("type" in given && given.type === "message");
   const incoming = isReply
     ? acceptReply(given as BetaMessage, subject)
     : copyMessage(given as Message, subject);

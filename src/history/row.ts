@@ -109,3 +109,26 @@ export function tipSeq(rows: readonly Row[]): number {
   const tip = rows.findLast((row) => !row.marks.restates);
   return tip?.marks.covers?.tipSeq ?? tip?.seq ?? 0;
 }
+
+/** Maps and filters. The same array comes back when nothing changed, so most rows are never copied. */
+export function mapBlocks(
+  blocks: readonly Block[],
+  change: (block: Block) => Block | undefined,
+): readonly Block[] {
+  let changed: Block[] | undefined;
+  for (let index = 0; index < blocks.length; index++) {
+    const block = change(blocks[index]!);
+    if (block !== blocks[index]) changed ??= blocks.slice(0, index);
+    if (block) changed?.push(block);
+  }
+  return changed ?? blocks;
+}
+
+export function withNested(block: Block, nested: readonly Block[]): Block {
+  if (nested === nestedBlocksOf(block)) return block;
+  return Object.freeze({ ...block, content: Object.freeze(nested) }) as Block;
+}
+
+export function textBlock(text: string): Block {
+  return Object.freeze({ type: "text", text });
+}

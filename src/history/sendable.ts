@@ -1,31 +1,27 @@
-import { digest, omit, parseFrozen, repairSurrogates } from "./json.ts";
+import { omit, parseFrozen, repairSurrogates } from "./json.ts";
 import {
   blocksOf,
-  isMedia,
   isThinking,
+  mapBlocks,
   nestedBlocksOf,
   serverCallId,
   serverResultId,
+  textBlock,
   withContent,
+  withNested,
   type Block,
   type Message,
   type Row,
 } from "./row.ts";
+import { withhold, type Withheld } from "./withheld.ts";
 
 /** What is stored but no longer sent. */
 export interface Exclusions {
   /** Thinking in rows at or below this seq. */
   readonly thinkingFloor?: number | undefined;
-  /** Media that the API could not read, in rows up to `throughSeq`. */
-  readonly withheld?: readonly WithheldMedia[] | undefined;
+  readonly withheld?: readonly Withheld[] | undefined;
 }
 
-export interface WithheldMedia {
-  readonly digest: string;
-  readonly throughSeq: number;
-}
-
-const WITHHELD = textBlock("[An attachment was here, but it could not be read.]");
 const SILENT_FAILURE = "The tool failed without a message.";
 const NOT_BLANK = /\S/;
 
@@ -35,24 +31,20 @@ const NOT_BLANK = /\S/;
  */
 export function sendable(row: Row, exclusions: Exclusions): Message | undefined {
   if (row.marks.stop === "discarded") return undefined;
-  const message = row.marks.unpaired
+  let message = row.marks.unpaired
     ? parseFrozen<Message>(repairSurrogates(JSON.stringify(row.message)))
     : row.message;
+  if (exclusions.withheld) for (const item of exclusions.withheld) message = withhold(message, row.seq, item);
   if (typeof message.content === "string") {
     return NOT_BLANK.test(message.content) ? message : effortOnly(message);
   }
 
   const given = blocksOf(message);
-  let blocks =
+  const blocks =
     message.role === "assistant" ? cleanReply(given, row, exclusions) : mapBlocks(given, cleanBlock);
-  if (exclusions.withheld) blocks = withholdMedia(blocks, row.seq, exclusions.withheld);
 
   if (blocks.every(isBlankText)) return effortOnly(message);
   return blocks === given ? message : withContent(message, blocks);
-}
-
-export function mediaDigest(block: Block): string {
-  return digest("source" in block ? block.source : block);
 }
 
 /** Leaves out the given server calls, and any thinking that would then end the reply. */
@@ -123,39 +115,6 @@ function withoutTrailingThinking(blocks: readonly Block[]): readonly Block[] {
   let end = blocks.length;
   while (end > 0 && isThinking(blocks[end - 1]!)) end--;
   return end === blocks.length ? blocks : blocks.slice(0, end);
-}
-
-function withholdMedia(
-  blocks: readonly Block[],
-  seq: number,
-  withheld: readonly WithheldMedia[],
-): readonly Block[] {
-  const digests = withheld.filter((media) => seq <= media.throughSeq).map((media) => media.digest);
-  const replace = (block: Block): Block => {
-    if (isMedia(block)) return digests.includes(mediaDigest(block)) ? WITHHELD : block;
-    return withNested(block, mapBlocks(nestedBlocksOf(block), replace));
-  };
-  return digests.length > 0 ? mapBlocks(blocks, replace) : blocks;
-}
-
-/** Maps and filters. The same array comes back when nothing changed, so most rows are never copied. */
-function mapBlocks(blocks: readonly Block[], change: (block: Block) => Block | undefined): readonly Block[] {
-  let changed: Block[] | undefined;
-  for (let index = 0; index < blocks.length; index++) {
-    const block = change(blocks[index]!);
-    if (block !== blocks[index]) changed ??= blocks.slice(0, index);
-    if (block) changed?.push(block);
-  }
-  return changed ?? blocks;
-}
-
-function withNested(block: Block, nested: readonly Block[]): Block {
-  if (nested === nestedBlocksOf(block)) return block;
-  return Object.freeze({ ...block, content: Object.freeze(nested) }) as Block;
-}
-
-function textBlock(text: string): Block {
-  return Object.freeze({ type: "text", text });
 }
 
 function isBlankText(block: Block): boolean {

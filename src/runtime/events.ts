@@ -11,7 +11,7 @@ export const EVENT_NAMES = [
   "compaction",
   "compactionSkipped",
   "thinkingDropped",
-  "mediaWithheld",
+  "contentWithheld",
   "error",
 ] as const satisfies (keyof StoreEvents)[];
 

@@ -72,9 +72,9 @@ export interface CompactionRecord {
   readonly error: string | null;
   readonly tokensBefore: number;
   readonly tokensAfter: number | null;
-  /** The message that holds the block, and that row's marks. */
+  /** The message that holds the block, and what it stands in for. */
   readonly block: string | null;
-  readonly blockMarks: string | null;
+  readonly coverage: string | null;
   readonly droppedMedia: string | null;
   /** The conversation's last seq at the swap, and at the undo. */
   readonly swappedAtSeq: number | null;
@@ -107,6 +107,8 @@ export type Write =
       readonly reason: ArchiveReason;
       readonly compactionId: string | null;
       readonly atSeq: number;
+      /** Our own copies of other rows, which are not worth keeping. */
+      readonly except: readonly number[];
     }
   | { readonly kind: "openCompaction"; readonly record: CompactionRecord }
   | { readonly kind: "updateCompaction"; readonly id: string; readonly changes: Partial<CompactionRecord> }

@@ -76,10 +76,11 @@ export const SCHEMAS = {
       waitMs: whole,
       onSettingsChange: z.enum(["apply", "keep"]),
       beforeRequest: callback,
+      needsApproval: callback,
     })
     .partial()
     .extend({ database: z.custom(isDatabase, "expected a path, a postgres:// URL or a connection") }),
-  conversation: options({ params, compaction, metadata: object, account: name }),
+  conversation: options({ params, compaction, metadata: object, account: name, needsApproval: callback }),
   params,
   send: options({
     key,

@@ -7,7 +7,7 @@ import { selectCompactions } from "../storage/queries/ledger.ts";
 import { toCompaction, type Compaction } from "../transitions/notices.ts";
 import { handOverRequest } from "../transitions/prepare-request.ts";
 import { dropThinking } from "../transitions/thinking.ts";
-import { requestCancel } from "../transitions/turn-lease.ts";
+import { pendingCalls, requestCancel } from "../transitions/turn-lease.ts";
 import { unpin } from "../transitions/unpin.ts";
 import type { Reply } from "../turn/stored-replies.ts";
 import { TurnStream } from "../turn/turn-stream.ts";
@@ -50,7 +50,9 @@ export class Conversation {
 
   /** The tool calls that await approval or a result. */
   pending(): Promise<ToolCall[]> {
-    return this.#call(async ({ snapshots }) => [...(await snapshots.read(this.id)).history.openCalls]);
+    return this.#call(async ({ snapshots, storage }) =>
+      pendingCalls(await snapshots.read(this.id), storage.now()),
+    );
   }
 
   /** Stops the running turn, in whichever process it runs. Resolves to whether there was one. */

@@ -7,16 +7,8 @@ import { Store } from "./store.ts";
 /** Opens a store, creating or upgrading its tables unless `schema` is `"verify"`. */
 export async function openStore(options: StoreOptions): Promise<Store> {
   check(SCHEMAS.store, options, "openStore");
-  const {
-    database,
-    params,
-    compaction,
-    durability = "full",
-    schema = "migrate",
-    leaseMs = 15_000,
-    waitMs = 60_000,
-  } = options;
-  const profile = extendProfile(baseProfile(options.onSettingsChange === "keep"), { params, compaction });
+  const { database, durability = "full", schema = "migrate", leaseMs = 15_000, waitMs = 60_000 } = options;
+  const profile = extendProfile(baseProfile(options.onSettingsChange === "keep"), options);
   const storage = await openStorage(database, { durability, schema, waitMs });
   return new Store(storage, profile, { ...options, leaseMs, waitMs });
 }

@@ -4,6 +4,9 @@ import type { DatabaseSource } from "../storage/sources.ts";
 import type { Decision } from "../transitions/turn.ts";
 import type { Params } from "./params.ts";
 
+/** A call for which this answers true is left pending, and ends the turn. */
+export type NeedsApproval = (call: ToolCall) => boolean | Promise<boolean>;
+
 export interface CompactionOptions {
   /** The size at which a conversation is due. Default 100,000, or 70% of the model's window if that is less. */
   atTokens?: number | undefined;
@@ -33,6 +36,7 @@ export interface StoreOptions {
   /** `"apply"` (default), or `"keep"`: existing conversations keep the `system` and `tools` that they have. */
   onSettingsChange?: "apply" | "keep" | undefined;
   beforeRequest?: BeforeRequest | undefined;
+  needsApproval?: NeedsApproval | undefined;
 }
 
 export interface ConversationOptions {
@@ -43,6 +47,7 @@ export interface ConversationOptions {
   metadata?: Metadata | undefined;
   /** Who pays. It is copied to each usage row, where it outlives the conversation. */
   account?: string | undefined;
+  needsApproval?: NeedsApproval | undefined;
 }
 
 export interface SendOptions<P extends Params = Params> {
@@ -54,8 +59,8 @@ export interface SendOptions<P extends Params = Params> {
   metadata?: Metadata | undefined;
   /** Repeats the input after each compaction, attachments included. */
   pin?: boolean | undefined;
-  /** A call for which this answers true is left pending, and ends the turn. */
-  needsApproval?: ((call: ToolCall) => boolean | Promise<boolean>) | undefined;
+  /** Replaces the handle's or the store's. */
+  needsApproval?: NeedsApproval | undefined;
   /** Approves or denies pending calls, by id. */
   decisions?: Record<string, Decision> | ReadonlyMap<string, Decision> | undefined;
   /** The most replies to ask for. Default 1,000. */

@@ -1,13 +1,14 @@
 import { createSettings, DEFAULT_POLICY, type Policy } from "../history/settings.ts";
 import type { Config } from "../transitions/config.ts";
 import { metadataJson } from "./check-options.ts";
-import type { ConversationOptions } from "./options.ts";
+import type { ConversationOptions, NeedsApproval } from "./options.ts";
 import { plainParams, type Params } from "./params.ts";
 
 /** The options behind a handle: as plain data for transitions, and as given, with their functions. */
 export interface Profile {
   readonly config: Config;
   readonly params: Params;
+  readonly needsApproval?: NeedsApproval | undefined;
 }
 
 export function baseProfile(keepPreamble: boolean): Profile {
@@ -31,14 +32,15 @@ export function extendProfile(base: Profile, options: ConversationOptions): Prof
     metadata: metadataJson(options.metadata) ?? base.config.metadata,
     account: options.account ?? base.config.account,
   };
-  if (!options.params && !options.compaction) return { config, params: base.params };
+  const needsApproval = options.needsApproval ?? base.needsApproval;
+  if (!options.params && !options.compaction) return { config, needsApproval, params: base.params };
 
   if (options.params) config.params = { ...config.params, ...plainParams(options.params) };
   if (options.compaction)
     config.policy = { ...config.policy, ...defined(options.compaction) } as Partial<Policy>;
   if (config.params.model)
     config.settings = createSettings(config.params, { ...DEFAULT_POLICY, ...config.policy });
-  return { config, params: { ...base.params, ...defined(options.params ?? {}) } };
+  return { config, needsApproval, params: { ...base.params, ...defined(options.params ?? {}) } };
 }
 
 function defined<T extends object>(values: T): T {

@@ -4,6 +4,7 @@ import { blocksOf, isToolResult, type Block } from "../history/row.ts";
 import { sendable } from "../history/sendable.ts";
 import { malformed } from "../history/well-formed.ts";
 import type { StreamEvent } from "../runtime/api.ts";
+import type { Runtime } from "../runtime/runtime.ts";
 import type { NewRow } from "../transitions/draft.ts";
 import { createKey } from "../transitions/keys.ts";
 import type { Decision } from "../transitions/turn.ts";
@@ -11,7 +12,7 @@ import { RunningTurn } from "../turn/running-turn.ts";
 import type { Reply } from "../turn/stored-replies.ts";
 import { check, metadataJson, SCHEMAS } from "./check-options.ts";
 import type { Handle } from "./handle.ts";
-import type { SendOptions } from "./options.ts";
+import type { NeedsApproval, SendOptions } from "./options.ts";
 import { plainParams, type Params } from "./params.ts";
 
 /** Text, or the blocks of one user message. */
@@ -46,12 +47,28 @@ export async function send(
     input,
     key: key === undefined ? undefined : createKey(key, ["send", input?.content, [...decisions]]),
     decisions,
-    needsApproval: rest.needsApproval,
+    needsApproval:
+      rest.needsApproval ??
+      profile.needsApproval ??
+      (decisions.size > 0 ? await sameToolsAsDecided(runtime, id, decisions) : undefined),
     maxIterations: rest.maxIterations ?? DEFAULT_MAX_ITERATIONS,
     signal: rest.signal,
     onEvent,
   }).run();
   return withParsedOutput(reply, params?.output_config ?? profile.params.output_config);
+}
+
+/** A process that only decides may know no rule. A model that was just denied must not get through by asking again. */
+async function sameToolsAsDecided(
+  { conversations }: Runtime,
+  id: string,
+  decisions: ReadonlyMap<string, Decision>,
+): Promise<NeedsApproval> {
+  const { rows } = await conversations.snapshots.read(id);
+  const decided = rows
+    .flatMap(({ message }) => blocksOf(message).filter((block) => block.type === "tool_use"))
+    .filter((call) => decisions.has(call.id));
+  return (call) => decided.some(({ name }) => name === call.name);
 }
 
 function acceptInput(content: Input, { pin, metadata }: SendOptions): NewRow {

@@ -5,7 +5,7 @@ import { parseMetadata, type Metadata } from "../runtime/client.ts";
 import type { CompactionStatus, HeadRecord } from "../storage/records.ts";
 import { thresholdOf } from "../transitions/due.ts";
 import type { Snapshot, State } from "../transitions/snapshot.ts";
-import { liveTurn } from "../transitions/turn-lease.ts";
+import { liveTurn, pendingCalls } from "../transitions/turn-lease.ts";
 
 /** What a conversation's own row tells. */
 export interface ConversationInfo {
@@ -73,13 +73,13 @@ export function toInfo(
 }
 
 export function toStatus(snapshot: Snapshot, now: number): Status {
-  const { head, rows, history } = snapshot;
+  const { head, rows } = snapshot;
   return {
     ...toInfo(snapshot, now),
     exists: head !== undefined,
     seq: tipSeq(rows),
     watermark: coverageOf(rows)?.watermark ?? 0,
     liveMessages: rows.length - (rows[0]?.seq === BLOCK_SEQ ? 1 : 0),
-    pendingCalls: history.openCalls.length,
+    pendingCalls: pendingCalls(snapshot, now).length,
   };
 }

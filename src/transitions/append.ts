@@ -15,7 +15,7 @@ import { recordBill, trustUsage } from "./billing.ts";
 import { adoptConfig, adoptPolicy, type Config } from "./config.ts";
 import type { Draft, NewRow } from "./draft.ts";
 import { withKey, type Key } from "./keys.ts";
-import { openLedgerEntry } from "./ledger.ts";
+import { ledgerCoverage, openLedgerEntry } from "./ledger.ts";
 import { currentBasis } from "./prepare-request.ts";
 import { noteContainer } from "./reply.ts";
 import { invalidateThinking } from "./thinking.ts";
@@ -126,7 +126,7 @@ function withoutLeadingBlock(draft: Draft, { messages, newId }: Append): readonl
     trigger: "import",
     status: "applied",
     block: JSON.stringify(message),
-    blockMarks: JSON.stringify(row.marks),
+    coverage: ledgerCoverage(covers),
     swappedAtSeq: draft.lastSeq,
     finishedAt: draft.now,
   });

@@ -156,7 +156,7 @@ function findObstacle(draft: Draft, settings: Settings, order: Order): SkipReaso
     if (from > now || (isBackingOff && order.trigger === "auto")) return "backing_off";
   }
   const isFirstTry = order.target === undefined;
-  if (order.trigger === "overflow" && isFirstTry && isBackingOff && state.backoff?.cause === "billed") {
+  if (order.trigger === "overflow" && isFirstTry && (state.backoff?.firmUntil ?? 0) > now) {
     return "backing_off";
   }
   const { model } = settings.params;

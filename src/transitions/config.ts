@@ -74,7 +74,7 @@ export function resolveSettings(draft: Draft, config: Config, overrides: Params 
   let settings = lasting === config.params ? config.settings! : createSettings(lasting, policy);
   let params = overrides ? { ...lasting, ...overrides } : lasting;
   // A tool loop that was appended from elsewhere did not run under stored settings that have no tools.
-  const holdsBack = config.keepPreamble || (draft.history.inToolLoop && stored?.params.tools !== undefined);
+  const holdsBack = config.keepPreamble || (draft.history.midTurn && stored?.params.tools !== undefined);
   if (stored && draft.lastSeq > 0 && holdsBack && stored.preambleHash !== settings.preambleHash) {
     settings = createSettings(withPreambleOf(stored.params, lasting), policy);
     params = withPreambleOf(stored.params, params);

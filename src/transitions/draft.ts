@@ -117,8 +117,11 @@ export class Draft {
       else if (reason !== "summarized") this.size = minus(this.size, estimate(row.message));
     }
     if (kept.length === this.rows.length) return;
+    const except = this.rows
+      .filter(({ seq, marks }) => marks.restates && seq >= from && seq <= through)
+      .map((row) => row.seq);
     this.replaceRows(kept);
-    this.writes.push({ kind: "archive", from, through, reason, compactionId, atSeq: this.lastSeq });
+    this.writes.push({ kind: "archive", from, through, reason, compactionId, atSeq: this.lastSeq, except });
   }
 
   replaceRows(rows: readonly Row[]): void {

@@ -63,7 +63,8 @@ export function dueAt({ state, settings, size, lastSeq }: Gauge, atTokens?: numb
 export function backOff(state: State, now: number, cause: Backoff["cause"], atLeastMs = 0): Backoff {
   const blamed = cause === "billed" || cause === "error";
   const failures = (state.backoff?.failures ?? 0) + (blamed ? 1 : 0);
-  return { until: now + Math.max(atLeastMs, delay(cause, failures)), failures, cause };
+  const until = now + Math.max(atLeastMs, delay(cause, failures));
+  return { until, failures, cause, firmUntil: cause === "billed" ? until : now + atLeastMs };
 }
 
 function delay(cause: Backoff["cause"], failures: number): number {

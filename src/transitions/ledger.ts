@@ -1,8 +1,19 @@
+import type { Coverage } from "../history/row.ts";
 import type { CompactionRecord } from "../storage/records.ts";
 import type { Draft } from "./draft.ts";
 import { toCompaction, type Compaction } from "./notices.ts";
 
 type NewEntry = Pick<CompactionRecord, "id" | "watermark" | "trigger" | "status"> & Partial<CompactionRecord>;
+
+/** The ledger has a row for every compaction, so it names the standing messages and does not copy them. */
+export type LedgerCoverage = Omit<Coverage, "standing"> & { readonly standing: readonly number[] };
+
+export function ledgerCoverage(covers: Coverage): string {
+  return JSON.stringify({
+    ...covers,
+    standing: covers.standing.map(({ seq }) => seq),
+  } satisfies LedgerCoverage);
+}
 
 export function openLedgerEntry(draft: Draft, entry: NewEntry): CompactionRecord {
   const record: CompactionRecord = {
@@ -11,7 +22,7 @@ export function openLedgerEntry(draft: Draft, entry: NewEntry): CompactionRecord
     tokensBefore: draft.size.tokens,
     tokensAfter: null,
     block: null,
-    blockMarks: null,
+    coverage: null,
     droppedMedia: null,
     swappedAtSeq: null,
     undoneAtSeq: null,

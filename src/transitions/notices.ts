@@ -1,4 +1,5 @@
 import type { DroppedMedia } from "../history/media.ts";
+import type { Withheld } from "../history/withheld.ts";
 import type { CompactionRecord, CompactionStatus, Trigger } from "../storage/records.ts";
 import type { StaleThinkingReason } from "./snapshot.ts";
 
@@ -32,8 +33,8 @@ export interface Notices {
   compactionSkipped: { conversationId: string; reason: "model_unsupported"; model: string };
   /** Thinking up to `throughSeq` is no longer sent, or the API reported that it dropped some. */
   thinkingDropped: { conversationId: string; reason: StaleThinkingReason | "api"; throughSeq: number };
-  /** The API could not read an attachment in these rows. Requests now hold a note in its place. */
-  mediaWithheld: { conversationId: string; seqs: number[] };
+  /** The API refuses something in these rows. They are unchanged, but requests now go without it. */
+  contentWithheld: { conversationId: string; reason: Withheld["reason"]; seqs: number[] };
 }
 
 export type Notice = { [Name in keyof Notices]: { name: Name; payload: Notices[Name] } }[keyof Notices];

@@ -1,46 +1,71 @@
 import { TidemarkError } from "../errors.ts";
-import { sentEntries } from "../history/history.ts";
 import type { Fault } from "../history/fault.ts";
-import { estimate, estimateEntries, NO_SIZE, plus } from "../history/size.ts";
+import { sentEntries } from "../history/history.ts";
+import { estimate, estimateEntries, NO_SIZE, plus, share } from "../history/size.ts";
 import { cutOptions } from "./choose-cut.ts";
 import type { SkipReason } from "./claim.ts";
 import type { Draft } from "./draft.ts";
+import { capacityOf } from "./due.ts";
 import { currentBasis, type Prepared } from "./prepare-request.ts";
+import { withholdFromRequests } from "./repair.ts";
 
-/** Refuses to pay for a summary when the part that no summary can cover is too long by itself. */
+/** A 413 names no limit, but a summary that would save less than this much of the bytes is no cure. */
+const MIN_BYTES_SAVED = 0.02;
+
+/** Refuses to pay for a summary when the part that no summary can cover is too much by itself. */
 export function assertCanFit(
   draft: Draft,
   { settings, basis }: Prepared,
   fault: Fault,
   cause: unknown,
 ): void {
-  const swappedMeanwhile = currentBasis(draft).compactionId !== basis.compactionId;
-  if (fault.kind !== "too_long" || !fault.tokens || !fault.window || swappedMeanwhile) return;
-  const { preambleSize } = settings;
-  const whole = estimateEntries(sentEntries(draft.history));
-  const remainder = cutOptions(draft, settings, 0).cuts.at(-1)?.tail ?? whole;
-  const tokens = (fault.tokens * plus(preambleSize, remainder).tokens) / plus(preambleSize, whole).tokens;
-  if (tokens > fault.window) throw tooLarge({ history: draft.history, settings }, cause);
+  if (currentBasis(draft).compactionId !== basis.compactionId) return;
+  const history = estimateEntries(sentEntries(draft.history));
+  const whole = plus(settings.preambleSize, history);
+  const remainder = plus(settings.preambleSize, cutOptions(draft, settings, 0).cuts.at(-1)?.tail ?? history);
+  const isHopeless =
+    fault.kind === "too_long"
+      ? ((fault.tokens ?? 0) * remainder.tokens) / whole.tokens > (fault.window ?? Infinity)
+      : remainder.bytes / whole.bytes > 1 - MIN_BYTES_SAVED;
+  if (isHopeless) throw tooLarge({ rows: draft.rows, history: draft.history, settings }, cause);
 }
 
 /** Names the largest thing in a request that cannot be made to fit. */
 export function tooLarge(
-  { history, settings }: Pick<Draft, "history" | "settings">,
-  cause?: unknown,
+  { rows, history, settings }: Pick<Draft, "rows" | "history" | "settings">,
+  cause: unknown,
 ): TidemarkError {
   const sizes = sentEntries(history).map(({ seq, message }) => ({ seq, ...estimate(message) }));
-  const largest = sizes.reduce((a, b) => (b.bytes > a.bytes ? b : a), { seq: 0, ...NO_SIZE });
-  if (settings && settings.preambleSize.bytes > largest.bytes) {
-    const problem = "`system` and `tools` leave no room for the conversation in one request";
-    return new TidemarkError("context_overflow", `${problem}. Shorten them.`, { cause });
+  const { seq, tokens, bytes } = sizes.reduce((a, b) => (b.bytes > a.bytes ? b : a), { seq: 0, ...NO_SIZE });
+  const noRoom = "leave no room for the conversation in one request";
+  if (settings && settings.preambleSize.bytes > bytes) {
+    return new TidemarkError("context_overflow", `\`system\` and \`tools\` ${noRoom}. Shorten them.`, {
+      cause,
+    });
   }
-  const { seq, tokens, bytes } = largest;
+  const [pinned] = rows.find((row) => row.seq === seq)?.marks.restates ?? [];
+  if (pinned !== undefined) {
+    const message = `Pinned messages and instructions ${noRoom}. unpin() some, such as the one at seq ${pinned}.`;
+    return new TidemarkError("context_overflow", message, {
+      details: { reason: "pinned", seq: pinned },
+      cause,
+    });
+  }
   return new TidemarkError(
     "message_too_large",
     `The message at seq ${seq} (about ${tokens} tokens, ${bytes} bytes) cannot fit in one request, even with ` +
-      "everything before it summarized. Send it in smaller parts. If it is still live, rewind to before it.",
+      "everything before it summarized. Send it in smaller parts.",
     { details: { seq, tokens, bytes }, cause },
   );
+}
+
+/** Once a turn has failed over a message that stays live, such as a tool's result, later ones go without it. */
+export function withholdOversized(draft: Draft, seq: number): void {
+  const message = draft.rows.find((row) => row.seq === seq)?.message;
+  const capacity = capacityOf(draft.state, draft.state.learned?.model ?? draft.settings?.params.model);
+  if (message?.role !== "user" || share(estimate(message), capacity) < 0.5) return;
+  withholdFromRequests(draft, [{ reason: "too_large", seq }]);
+  draft.remeasure();
 }
 
 const OBSTACLES: Partial<Record<string, string>> = {

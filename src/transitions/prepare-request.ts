@@ -3,7 +3,7 @@ import { acceptsSystem, sentEntries } from "../history/history.ts";
 import { callsPending } from "../history/pairing.ts";
 import { coverageOf } from "../history/row.ts";
 import type { Settings } from "../history/settings.ts";
-import { share } from "../history/size.ts";
+import { estimate, share } from "../history/size.ts";
 import { restatements } from "../history/standing.ts";
 import { adoptConfig, resolveSettings, type Config, type Params } from "./config.ts";
 import type { Basis, Draft } from "./draft.ts";
@@ -18,7 +18,7 @@ export interface Prepared {
   readonly seqs: () => number[];
   readonly settings: Settings;
   readonly basis: Basis;
-  /** By our own reckoning, it is more than one request can hold. */
+  /** By our own reckoning, it is more than one request can hold, and a summary would help. */
   readonly overflows: boolean;
 }
 
@@ -37,6 +37,7 @@ export function prepareRequest(draft: Draft, config: Config, overrides: Params |
   }
 
   const { history, state } = draft;
+  const capacity = capacityOf(state, params.model);
   const container = state.container && state.container.expiresAt - CONTAINER_MARGIN_MS > draft.now;
   return {
     request: buildTurnRequest(
@@ -46,7 +47,7 @@ export function prepareRequest(draft: Draft, config: Config, overrides: Params |
     seqs: () => sentEntries(history).map((entry) => entry.seq),
     settings,
     basis: currentBasis(draft, settings),
-    overflows: share(draft.size, capacityOf(state, params.model)) > 1,
+    overflows: share(draft.size, capacity) > 1 && share(estimate(draft.rows.at(-1)?.message), capacity) < 1,
   };
 }
 

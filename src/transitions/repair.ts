@@ -1,9 +1,10 @@
 import type { Request } from "../history/build-request.ts";
 import type { Fault } from "../history/fault.ts";
+import { sentEntries } from "../history/history.ts";
 import { mediaAt } from "../history/media.ts";
 import { blocksOf, isThinking } from "../history/row.ts";
-import { mediaDigest } from "../history/sendable.ts";
 import { estimate } from "../history/size.ts";
+import { mediaDigest, withhold, type Withheld } from "../history/withheld.ts";
 import type { Draft } from "./draft.ts";
 import { learnedAbout } from "./due.ts";
 import { invalidateThinking, raiseFloor } from "./thinking.ts";
@@ -24,7 +25,7 @@ const MIN_BYTE_LIMIT = 1024 * 1024;
 export function repairHistory(draft: Draft, refused: Refused, fault: Fault): boolean {
   if (fault.kind === "bad_thinking") return repairThinking(draft, refused.request);
   if (fault.kind === "bad_media") return withholdMedia(draft, refused, fault.paths);
-  return false;
+  return fault.kind === "bad_field" && withholdField(draft, fault);
 }
 
 export function learnLimit(draft: Draft, request: Request, fault: Fault): void {
@@ -58,12 +59,32 @@ function withholdMedia(draft: Draft, { request, seqs: seqsOf }: Refused, paths: 
   const isNewInput = (seq: number): boolean => seq >= inputFrom && !restated.has(seq);
   if (found.length === 0 || found.some(({ index }) => isNewInput(seqs[index]!))) return false;
 
-  const added = found.map(({ block }) => ({ digest: mediaDigest(block), throughSeq: draft.lastSeq }));
-  draft.patch({ withheld: [...(draft.state.withheld ?? []), ...added] });
-  invalidateThinking(draft, "media");
+  const throughSeq = draft.lastSeq;
+  return withholdFromRequests(
+    draft,
+    found.map(({ block }) => ({ reason: "unreadable_media", digest: mediaDigest(block), throughSeq })),
+  );
+}
+
+/** Unknown fields are passed on, as the API may know them. Once it says that it does not, old ones are not. */
+function withholdField(draft: Draft, { field, blockType }: Fault & { kind: "bad_field" }): boolean {
+  const throughSeq = (draft.state.turn?.unansweredFrom ?? draft.lastSeq + 1) - 1;
+  return withholdFromRequests(draft, [
+    { reason: "unknown_field", field, ...(blockType && { blockType }), throughSeq },
+  ]);
+}
+
+/** Answers whether that changes anything that is sent. */
+export function withholdFromRequests(draft: Draft, items: readonly Withheld[]): boolean {
+  const seqs = sentEntries(draft.history)
+    .filter(({ seq, message }) => items.some((item) => withhold(message, seq, item) !== message))
+    .map((entry) => entry.seq);
+  if (seqs.length === 0) return false;
+  if (draft.history.lastThinkingSeq >= seqs[0]!) invalidateThinking(draft, "withheld");
+  draft.patch({ withheld: [...(draft.state.withheld ?? []), ...items] });
   draft.notices.push({
-    name: "mediaWithheld",
-    payload: { conversationId: draft.id, seqs: [...new Set(found.map(({ index }) => seqs[index]!))] },
+    name: "contentWithheld",
+    payload: { conversationId: draft.id, reason: items[0]!.reason, seqs },
   });
   return true;
 }

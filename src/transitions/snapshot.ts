@@ -36,7 +36,7 @@ export interface State extends Exclusions {
   readonly lastAttempt?: { readonly attempt: number; readonly status: CompactionStatus; readonly at: number };
 }
 
-export type StaleThinkingReason = "settings" | "seam" | "undo" | "media" | "mismatch" | "requested";
+export type StaleThinkingReason = "settings" | "seam" | "undo" | "withheld" | "mismatch" | "requested";
 
 export interface TurnLease {
   readonly token: string;
@@ -69,8 +69,10 @@ export interface Learned {
 export interface Backoff {
   readonly until: number;
   readonly failures: number;
-  /** A `billed` failure holds back even an overflowing turn; an `account` one holds back no sweep. */
+  /** An `account` failure holds back no sweep. */
   readonly cause: "billed" | "error" | "account" | "undo";
+  /** Until then even an overflowing turn may not try: the failure was paid for, or the API asked us to wait. */
+  readonly firmUntil: number;
 }
 
 /** How to ask next time, after the summarizer gave no summary. */

@@ -5,7 +5,7 @@ import { droppedMedia } from "../history/media.ts";
 import { BLOCK_SEQ, tipSeq, type Block, type Coverage, type Message } from "../history/row.ts";
 import { standingIn } from "../history/standing.ts";
 import type { Draft } from "./draft.ts";
-import { closeClaim } from "./ledger.ts";
+import { closeClaim, ledgerCoverage } from "./ledger.ts";
 import type { Compaction } from "./notices.ts";
 import type { Claim } from "./snapshot.ts";
 import { invalidateThinking } from "./thinking.ts";
@@ -40,7 +40,7 @@ export function swap(draft: Draft, claim: Claim, block: Block): Compaction {
     status: "applied",
     tokensAfter: draft.size.tokens,
     block: JSON.stringify(message),
-    blockMarks: JSON.stringify(row.marks),
+    coverage: ledgerCoverage(covers),
     droppedMedia: JSON.stringify(droppedMedia(summarized, unpinned)),
     swappedAtSeq: draft.lastSeq,
   });

@@ -2,7 +2,7 @@ import { TidemarkError } from "../errors.ts";
 import { copyMessage } from "../history/incoming.ts";
 import type { Block, ToolCall } from "../history/row.ts";
 import type { Draft } from "./draft.ts";
-import type { State, TurnLease } from "./snapshot.ts";
+import type { Snapshot, State, TurnLease } from "./snapshot.ts";
 
 export const OUTCOME_UNKNOWN =
   "The turn was interrupted while this tool was running, so its outcome is unknown. " +
@@ -22,6 +22,12 @@ export function liveTurn(state: State, now: number): TurnLease | undefined {
 export function takeOverTurn(draft: Draft, answered: readonly string[] = []): void {
   if (liveTurn(draft.state, draft.now)) throw new TurnInProgress();
   if (draft.state.turn) releaseTurn(draft, answered);
+}
+
+/** The open calls, apart from those that a turn is running right now. */
+export function pendingCalls({ history, state }: Snapshot, now: number): ToolCall[] {
+  const running = liveTurn(state, now)?.running ?? [];
+  return history.openCalls.filter((call) => !running.includes(call.id));
 }
 
 export function releaseTurn(draft: Draft, answered: readonly string[] = []): void {

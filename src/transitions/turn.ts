@@ -40,8 +40,9 @@ export interface Opening {
 }
 
 export function beginTurn(draft: Draft, turn: Turn, { decisions, canRun, retriedSeq }: Opening): Step {
-  const unansweredFrom = draft.state.turn?.unansweredFrom;
-  takeOverTurn(draft, turn.input && resultIds(turn.input.message));
+  const { unansweredFrom, running } = draft.state.turn ?? {};
+  const answered = turn.input ? resultIds(turn.input.message) : [];
+  takeOverTurn(draft, answered);
   adoptConfig(draft, turn.config);
   if (decisions.size > 0) assertDecidable(draft, decisions, canRun);
 
@@ -53,6 +54,8 @@ export function beginTurn(draft: Draft, turn: Turn, { decisions, canRun, retried
   });
   if (denials.length > 0) turn = insertResults(draft, turn, denials, false);
   if (approved.length === 0) {
+    // Set aside, the result of a tool that a dead turn had started would leave its call open to be run again.
+    if (answered.some((id) => running?.includes(id))) return proceed(draft, turn, {});
     const isOwnInput = retriedSeq !== undefined && retriedSeq === unansweredFrom;
     return proceed(draft, turn, { unansweredFrom: isOwnInput ? retriedSeq : draft.lastSeq + 1 });
   }
@@ -93,7 +96,7 @@ export function recordResults(
 ): Step {
   heldTurn(draft, before.token);
   const othersPending = draft.history.openCalls.length > results.length;
-  const ends = !before.input && (stopping || othersPending || before.requestsLeft === 0);
+  const ends = !before.input && !stopping && (othersPending || before.requestsLeft === 0);
   const turn = insertResults(draft, before, results, ends);
   if (stopping) {
     if (turn.input) insertChecked(draft, [turn.input]);
@@ -183,7 +186,7 @@ function assertDecidable(draft: Draft, decisions: Opening["decisions"], canRun: 
   const refuse = (problem: string, ids: string[]): TidemarkError =>
     new TidemarkError("invalid_option", `\`decisions\` ${problem}.`, { details: { callIds: ids } });
   if (unknown.length > 0)
-    throw refuse("names a call that was never made. Use the ids from chat.pending()", unknown);
+    throw refuse("names a call that is not in the live history. Use the ids from chat.pending()", unknown);
   if (unrunnable.length > 0) {
     const problem =
       "approves a call whose tool has no `run`. Give it one in `params.tools`, or send its result";

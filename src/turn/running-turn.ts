@@ -2,7 +2,7 @@ import { randomUUID } from "node:crypto";
 import type { BetaMessage } from "@anthropic-ai/sdk/resources/beta/messages/messages";
 import type { Background } from "../compaction/background.ts";
 import { makeRoom } from "../compaction/make-room.ts";
-import { TidemarkError } from "../errors.ts";
+import { hasCode, TidemarkError } from "../errors.ts";
 import type { Request } from "../history/build-request.ts";
 import { classifyFault } from "../history/fault.ts";
 import { acceptReply, type Incoming } from "../history/incoming.ts";
@@ -14,7 +14,7 @@ import { insideTurn } from "../runtime/own-turns.ts";
 import { billLate, type Runtime } from "../runtime/runtime.ts";
 import { Stopper, untilAborted } from "../runtime/stopper.ts";
 import type { Bill } from "../transitions/billing.ts";
-import { assertCanFit } from "../transitions/overflow.ts";
+import { assertCanFit, withholdOversized } from "../transitions/overflow.ts";
 import { learnLimit, repairHistory } from "../transitions/repair.ts";
 import type { State } from "../transitions/snapshot.ts";
 import { heldTurn, leaseLost, renewTurn } from "../transitions/turn-lease.ts";
@@ -98,9 +98,10 @@ export class RunningTurn {
       }
     } catch (error) {
       // If even this cannot be written, the lease runs out and the next call takes over.
-      await this.#commit((draft) => failTurn(draft, this.#token)).catch((failure: unknown) =>
-        events.emit("error", { error: failure, conversationId: id }),
-      );
+      await this.#commit((draft) => {
+        failTurn(draft, this.#token);
+        if (hasCode(error, "message_too_large")) withholdOversized(draft, error.details.seq as number);
+      }).catch((failure: unknown) => events.emit("error", { error: failure, conversationId: id }));
       throw error;
     } finally {
       release();
@@ -141,7 +142,7 @@ export class RunningTurn {
     try {
       const reply = acceptReply(message);
       // If `needsApproval` throws, the reply is still stored, with all of its calls pending.
-      const toRun = await untilAborted(callsToRun(reply, request, this.#call), this.#stopper.signal).catch(
+      const toRun = await callsToRun(reply, request, this.#call, this.#stopper.signal).catch(
         (error: unknown) => void (triageFailure = { error }),
       );
       recorded = await this.#commit((draft) => {
@@ -180,9 +181,9 @@ export class RunningTurn {
     if (fault.kind === "too_long" || fault.kind === "too_large") {
       await this.#commit((draft) => {
         heldTurn(draft, this.#token);
-        assertCanFit(draft, step.prepared, fault, error);
         learnLimit(draft, step.prepared.request, fault);
       });
+      await this.#commit((draft) => assertCanFit(draft, step.prepared, fault, error));
       const obstacle = await this.#makeRoom(step, error);
       if (obstacle) throw obstacle;
       return this.#stopper.signal.aborted ? this.#stop(step, undefined) : this.#retry(step);

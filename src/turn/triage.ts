@@ -2,6 +2,7 @@ import { deriveHistory } from "../history/history.ts";
 import type { Request } from "../history/build-request.ts";
 import type { Incoming } from "../history/incoming.ts";
 import { blocksOf, type ToolCall } from "../history/row.ts";
+import { untilAborted } from "../runtime/stopper.ts";
 import { runnerFor, wasOffered } from "./toolbox.ts";
 import type { TurnCall } from "./turn-call.ts";
 
@@ -10,7 +11,8 @@ export async function callsToRun(
   reply: Incoming,
   request: Request,
   { tools, needsApproval }: TurnCall,
-): Promise<ToolCall[]> {
+  signal: AbortSignal,
+): Promise<readonly ToolCall[]> {
   if (!blocksOf(reply.message).some((block) => block.type === "tool_use")) return [];
   const { openCalls } = deriveHistory([{ ...reply, seq: 1, length: 0 }], {});
 
@@ -20,7 +22,11 @@ export async function callsToRun(
     // A call to a tool that does not exist is answered with an error, so that the model can correct itself.
     const isHeld =
       wasOffered(request, call) &&
-      (heldToolsets.has(call.toolset_name) || !runnerFor(tools, call) || (await needsApproval?.(call)));
+      (heldToolsets.has(call.toolset_name) ||
+        !runnerFor(tools, call) ||
+        (needsApproval && (await untilAborted(Promise.resolve(needsApproval(call)), signal))));
+    // A stopped turn starts no tool, and answers every call to say so.
+    if (signal.aborted) return openCalls;
     if (!isHeld) toRun.push(call);
     else if (call.toolset_name) heldToolsets.add(call.toolset_name);
   }

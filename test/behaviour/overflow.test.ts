@@ -99,11 +99,51 @@ test("an old attachment that the API can no longer read is withheld; a new one f
   unreadable("messages.0.content.1");
   await chat.send("and now?");
   expect(blockTypes(turns().at(-1)!.body.messages)).not.toContain("image");
-  expect(events("mediaWithheld")).toMatchObject([{ seqs: [1] }]);
+  expect(events("contentWithheld")).toMatchObject([{ seqs: [1] }]);
   expect((await chat.transcript())[0].message).toEqual(user([text("look"), image()]));
 
   unreadable("messages.4.content.0");
   await expect(chat.send([image()])).rejects.toMatchObject({ errorCode: "media_download_failed" });
   await chat.send([image()]);
   expect(turns().at(-1)!.body.messages.at(-1)).toEqual(user([image()]));
+});
+
+test("a tool result that can never fit fails one turn, and the next goes without it", async () => {
+  const { chat, api, turns, events } = await setup({
+    params: { ...THINKING, tools: [tool("lookup", () => filler(5000))] },
+    api: { contextWindow: 2000 },
+  });
+  api.reply([call("a")]);
+  await expect(chat.send("go")).rejects.toMatchObject({ code: "message_too_large", details: { seq: 3 } });
+  expect(events("contentWithheld")).toMatchObject([{ reason: "too_large", seqs: [3] }]);
+  await chat.send();
+  expect(turns().at(-1)!.body.messages[2].content).toMatchObject([{ tool_use_id: "a", is_error: true }]);
+});
+
+test.each([
+  ["tokens", {}, () => filler(1_200_000)],
+  ["bytes", { maxRequestBytes: 2e6 }, () => [image("A".repeat(3e6))]],
+])("an input past a known limit of %s costs no summary either", async (_, options, input) => {
+  const { chat, api } = await setup({ api: options });
+  await chat.append(dialogue(4));
+  await expect(chat.send(input())).rejects.toMatchObject({ code: "message_too_large" });
+  expect(api.billed.summaries).toBe(0);
+});
+
+test("pins that leave no room are named, so that one can be unpinned", async () => {
+  const { chat } = await setup({ api: { contextWindow: 2000 }, compaction: { auto: false } });
+  await chat.append(dialogue(6, { tokens: 700 }), { pin: true });
+  const error = await chat.send("hi").catch((thrown) => thrown);
+  expect(error).toMatchObject({ code: "context_overflow", details: { reason: "pinned" } });
+  await chat.unpin(error.details.seq);
+  expect((await chat.send("hi")).stop_reason).toBe("end_turn");
+});
+
+test("an overflowing turn obeys the retry-after of a failed summary", async () => {
+  const { chat, api, summaries } = await setup({ api: { contextWindow: 2000 }, compaction: { auto: false } });
+  await chat.append(dialogue(12, { tokens: 200 }));
+  api.fail({ status: 429, retryAfter: 3600 }, { kind: "summary" });
+  await expect(chat.send("hi")).rejects.toMatchObject({ status: 429 });
+  await expect(chat.send("hi")).rejects.toMatchObject({ code: "context_overflow" });
+  expect(summaries()).toHaveLength(1);
 });

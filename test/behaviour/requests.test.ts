@@ -167,3 +167,14 @@ test("each tenant gets its own client, and beforeRequest can change or stop a ca
   await expect(chat.send("more")).rejects.toThrow("over budget");
   expect(await seqs()).toEqual([0]);
 });
+
+test("a field that the API does not know is sent once, then withheld", async () => {
+  const { chat, api, turns, events } = await setup({ expectRefusals: true });
+  const given = [{ ...user("a"), id: "m1" }, assistant([{ ...text("b"), mine: 1 }])];
+  await chat.append(given);
+  api.fail({ status: 400, message: "messages.1.content.0.text.mine: Extra inputs are not permitted" });
+  await chat.send("c");
+  expect(turns().at(-1)!.body.messages).toEqual([user("a"), assistant([text("b")]), user("c")]);
+  expect(events("contentWithheld")).toHaveLength(2);
+  expect((await chat.transcript({ limit: 2 })).map(({ message }) => message)).toEqual(given);
+});

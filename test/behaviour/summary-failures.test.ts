@@ -189,3 +189,11 @@ test("an aborted compact() frees its claim and sets no back-off", async () => {
   await expect(compacting).rejects.toMatchObject({ name: "APIUserAbortError" });
   expect(await chat.status()).toMatchObject({ compacting: false, backoffUntil: null });
 });
+
+test("a beforeRequest that hangs does not hold up close()", async () => {
+  const { chat, store, events } = await setup({ ...AUTO, beforeRequest: () => new Promise(() => {}) });
+  await chat.append(due());
+  await expect.poll(() => events("compactionStarted")).toHaveLength(1);
+  await store.close({ timeoutMs: 1 });
+  expect(events("compaction")).toMatchObject([{ status: "failed" }]);
+});

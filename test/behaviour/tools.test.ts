@@ -219,3 +219,53 @@ test("a removed tool stays removed across a compaction", async () => {
   expect(lastSent(turns)).toMatchObject([{ is_error: true }]);
   expect(run).not.toHaveBeenCalled();
 });
+
+test("a model that was denied does not get through by asking again", async () => {
+  const run = vi.fn();
+  const { chat, api, open } = await setup({ ...withTools(tool("refund", run)), needsApproval: () => true });
+  api.reply([call("a", "refund")], [call("b", "refund")]);
+  await chat.send("go");
+  const decider = (await open({ needsApproval: undefined })).conversation("chat");
+  await decider.send(undefined, { decisions: { a: { deny: "no" } } });
+  expect(await chat.pending()).toMatchObject([{ id: "b" }]);
+  expect(run).not.toHaveBeenCalled();
+});
+
+test("a stop while approval is being weighed leaves nothing pending, and a retried key resumes", async () => {
+  const asked = gate();
+  const run = vi.fn();
+  const { chat, api } = await setup(withTools(tool("lookup", run)));
+  api.reply([call()]);
+  const needsApproval = () => (asked.open(), new Promise<boolean>(() => {}));
+  const sending = chat.send("go", { key: "k", needsApproval }).catch((error) => error);
+  await asked.opened;
+  await chat.cancel();
+  expect(await sending).toMatchObject({ code: "cancelled" });
+  expect(await chat.send("go", { key: "k" })).toMatchObject({ stop_reason: "end_turn", seq: 4 });
+  expect(run).not.toHaveBeenCalled();
+});
+
+test("the real result of a dead turn's tool is kept even if the next request fails", async () => {
+  const started = gate();
+  const { chat, api, open } = await setup(
+    withTools(tool("lookup", () => (started.open(), new Promise(() => {})))),
+  );
+  api.reply([call("a")]);
+  chat.send("go").catch(() => {});
+  await started.opened;
+  expect(await chat.pending()).toEqual([]);
+  advanceClock(DAY);
+  api.fail({ status: 529 });
+  await expect((await open()).conversation("chat").send([result("a")])).rejects.toMatchObject({
+    status: 529,
+  });
+  expect(await chat.pending()).toEqual([]);
+});
+
+test("new input after an unfinished loop gets new settings", async () => {
+  const { chat, api, turns } = await setup(withTools(tool("lookup", () => "found")));
+  api.reply([call()]);
+  await chat.send("go", { maxIterations: 1 });
+  await chat.send("never mind", { params: { system: "New.", tools: [] } });
+  expect(turns()[1].body).toMatchObject({ system: "New.", tools: [] });
+});

@@ -2,8 +2,8 @@ import { execFileSync } from "node:child_process";
 import { existsSync, readFileSync, statSync, writeFileSync } from "node:fs";
 import Database from "better-sqlite3";
 import { openStore } from "tidemark";
-import { expect, onTestFinished, test } from "vitest";
-import { dialogue, range, user } from "../support/messages.ts";
+import { expect, onTestFinished, test, vi } from "vitest";
+import { dialogue, image, markers, range, user } from "../support/messages.ts";
 import { setup } from "../support/setup.ts";
 
 test("a new database and its log are readable by their owner only", async () => {
@@ -100,4 +100,29 @@ test("waiting for another connection's lock does not block the event loop", asyn
   // A blocking wait would never let this timer fire.
   setTimeout(() => other.exec("commit"), 50);
   expect(await chat.append(user("hi"))).toEqual({ seq: 1 });
+});
+
+test("each message is stored once, a pinned one too however often it is restated", async () => {
+  const { chat, store, database, sql } = await setup({ compaction: { auto: false } });
+  await chat.append(user([image("A".repeat(200_000))]), { pin: true });
+  for (let round = 0; round < 10; round++) {
+    for (const message of dialogue(100, { tokens: 250 })) await chat.append(message);
+    await chat.compact();
+    await chat.send("and now?");
+  }
+  await store.close();
+  await sql("pragma wal_checkpoint(truncate)");
+  // 1.2 MB was said. The pin also stands in the live rows: with the block, and restated.
+  expect(statSync(database.source).size).toBeLessThan(2_400_000);
+});
+
+test("order does not depend on the clock", async () => {
+  const { chat } = await setup();
+  vi.useFakeTimers({ toFake: ["Date"] });
+  onTestFinished(() => void vi.useRealTimers());
+  for (const [index, message] of dialogue(4).entries()) {
+    if (index === 2) vi.setSystemTime(0);
+    await chat.append(message);
+  }
+  expect(markers(await chat.transcript())).toEqual([1, 2, 3, 4]);
 });

@@ -11,7 +11,7 @@ export function archiveStatements(id: string, write: Write & { kind: "archive" }
   return [
     sql`insert into tidemark_archive (${COLUMNS}, reason, compaction_id, left_at_seq)
         select ${COLUMNS}, ${write.reason}, ${write.compactionId}, ${write.atSeq}
-        from tidemark_messages where ${range} and seq > 0`,
+        from tidemark_messages where ${range} and seq not in ${[0, ...write.except]}`,
     sql`delete from tidemark_messages where ${range}`,
   ];
 }

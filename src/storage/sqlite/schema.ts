@@ -84,7 +84,7 @@ export const compactions = sqliteTable(
     undoneAtSeq: integer("undone_at_seq"),
     droppedMedia: text("dropped_media"),
     block: text("block"),
-    blockMarks: text("block_marks"),
+    coverage: text("coverage"),
   },
   (table) => [
     uniqueIndex("tidemark_compactions_attempt").on(table.conversationId, table.attempt),
