@@ -16,6 +16,15 @@ CREATE TABLE "tidemark_archive" (
 	CONSTRAINT "tidemark_archive_reason" CHECK (reason in ('summarized', 'rewound', 'failed'))
 );
 --> statement-breakpoint
+CREATE TABLE "tidemark_batch_items" (
+	"compaction_id" text PRIMARY KEY NOT NULL,
+	"conversation_id" text,
+	"account" text,
+	"batch_id" text NOT NULL,
+	"workspace_id" text,
+	"created_at" timestamp (3) with time zone NOT NULL
+);
+--> statement-breakpoint
 CREATE TABLE "tidemark_compactions" (
 	"id" text PRIMARY KEY NOT NULL,
 	"conversation_id" text NOT NULL,
@@ -93,11 +102,15 @@ CREATE TABLE "tidemark_usage" (
 	"usage" text NOT NULL
 );
 --> statement-breakpoint
-ALTER TABLE "tidemark_settings_uses" ADD CONSTRAINT "tidemark_settings_uses_hash_tidemark_settings_hash_fk" FOREIGN KEY ("hash") REFERENCES "public"."tidemark_settings"("hash") ON DELETE no action ON UPDATE no action;--> statement-breakpoint
+ALTER TABLE "tidemark_settings_uses" ADD CONSTRAINT "tidemark_settings_uses_hash_tidemark_settings_hash_fk" FOREIGN KEY ("hash") REFERENCES "public"."tidemark_settings"("hash") ON DELETE cascade ON UPDATE no action;--> statement-breakpoint
 CREATE INDEX "tidemark_archive_key" ON "tidemark_archive" USING btree ("conversation_id","key") WHERE key is not null;--> statement-breakpoint
+CREATE INDEX "tidemark_batch_items_batch" ON "tidemark_batch_items" USING btree ("batch_id");--> statement-breakpoint
+CREATE INDEX "tidemark_batch_items_conversation" ON "tidemark_batch_items" USING btree ("conversation_id");--> statement-breakpoint
 CREATE UNIQUE INDEX "tidemark_compactions_attempt" ON "tidemark_compactions" USING btree ("conversation_id","attempt");--> statement-breakpoint
 CREATE UNIQUE INDEX "tidemark_compactions_running" ON "tidemark_compactions" USING btree ("conversation_id") WHERE status = 'running';--> statement-breakpoint
+CREATE INDEX "tidemark_conversations_created" ON "tidemark_conversations" USING btree ("created_at","id");--> statement-breakpoint
 CREATE INDEX "tidemark_conversations_due" ON "tidemark_conversations" USING btree ("due_at","id") WHERE due_at is not null;--> statement-breakpoint
 CREATE UNIQUE INDEX "tidemark_messages_key" ON "tidemark_messages" USING btree ("conversation_id","key") WHERE key is not null;--> statement-breakpoint
 CREATE INDEX "tidemark_settings_uses_hash" ON "tidemark_settings_uses" USING btree ("hash");--> statement-breakpoint
-CREATE INDEX "tidemark_usage_conversation" ON "tidemark_usage" USING btree ("conversation_id");
+CREATE INDEX "tidemark_usage_conversation" ON "tidemark_usage" USING btree ("conversation_id");--> statement-breakpoint
+CREATE INDEX "tidemark_usage_created" ON "tidemark_usage" USING btree ("created_at");

@@ -17,6 +17,17 @@ CREATE TABLE `tidemark_archive` (
 );
 --> statement-breakpoint
 CREATE INDEX `tidemark_archive_key` ON `tidemark_archive` (`conversation_id`,`key`) WHERE key is not null;--> statement-breakpoint
+CREATE TABLE `tidemark_batch_items` (
+	`compaction_id` text PRIMARY KEY NOT NULL,
+	`conversation_id` text,
+	`account` text,
+	`batch_id` text NOT NULL,
+	`workspace_id` text,
+	`created_at` integer NOT NULL
+);
+--> statement-breakpoint
+CREATE INDEX `tidemark_batch_items_batch` ON `tidemark_batch_items` (`batch_id`);--> statement-breakpoint
+CREATE INDEX `tidemark_batch_items_conversation` ON `tidemark_batch_items` (`conversation_id`);--> statement-breakpoint
 CREATE TABLE `tidemark_compactions` (
 	`id` text PRIMARY KEY NOT NULL,
 	`conversation_id` text NOT NULL,
@@ -55,6 +66,7 @@ CREATE TABLE `tidemark_conversations` (
 	`state` text NOT NULL
 );
 --> statement-breakpoint
+CREATE INDEX `tidemark_conversations_created` ON `tidemark_conversations` (`created_at`,`id`);--> statement-breakpoint
 CREATE INDEX `tidemark_conversations_due` ON `tidemark_conversations` (`due_at`,`id`) WHERE due_at is not null;--> statement-breakpoint
 CREATE TABLE `tidemark_messages` (
 	`conversation_id` text NOT NULL,
@@ -98,4 +110,5 @@ CREATE TABLE `tidemark_usage` (
 	`usage` text NOT NULL
 );
 --> statement-breakpoint
-CREATE INDEX `tidemark_usage_conversation` ON `tidemark_usage` (`conversation_id`);
+CREATE INDEX `tidemark_usage_conversation` ON `tidemark_usage` (`conversation_id`);--> statement-breakpoint
+CREATE INDEX `tidemark_usage_created` ON `tidemark_usage` (`created_at`);

@@ -22,9 +22,11 @@ export class Background {
     const { conversations, api } = this.#runtime;
     const snapshot = conversations.snapshots.cached(id);
     const dueAt = snapshot?.head?.dueAt ?? null;
-    if (dueAt === null || dueAt > conversations.storage.now() || !api.available) return;
+    if (dueAt === null || !api.available) return;
+    if (dueAt > conversations.storage.now() && !snapshot?.state.claim?.batch) return;
     if (!(config.settings?.policy ?? policyOf(snapshot?.settings, config)).auto) return;
-    if (this.#waiting.has(id) || this.#waiting.size >= MAX_WAITING || this.#runtime.activity.closing) return;
+    if (this.#waiting.has(id) || this.#waiting.size >= MAX_WAITING || this.#runtime.activity.closing.aborted)
+      return;
     this.#waiting.add(id);
     void this.#queue.add(() => this.#compact(id, config));
   }

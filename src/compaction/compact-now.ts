@@ -1,5 +1,5 @@
 import type { Runtime } from "../runtime/runtime.ts";
-import { planCompaction, type Order, type SkipReason } from "../transitions/claim.ts";
+import { planCompaction, type Order, type Plan, type SkipReason } from "../transitions/claim.ts";
 import { Draft } from "../transitions/draft.ts";
 import type { Compaction } from "../transitions/notices.ts";
 import { runCompaction } from "./run-compaction.ts";
@@ -24,17 +24,25 @@ export async function compactNow(
   return run.last;
 }
 
-export async function previewCompaction(
+export async function previewCompaction(runtime: Runtime, id: string, order: Order): Promise<CompactResult> {
+  const plan = await peekPlan(runtime, id, order);
+  if (typeof plan === "string") return { status: "skipped", reason: plan };
+  return {
+    status: "dry_run",
+    watermark: plan.target.watermark,
+    messages: plan.messages,
+    inputTokens: plan.targetTokens,
+  };
+}
+
+/** What a claim would decide now. The draft is never committed. */
+export async function peekPlan(
   { conversations }: Runtime,
   id: string,
   order: Order,
-): Promise<CompactResult> {
-  const draft = new Draft(await conversations.snapshots.read(id), conversations.storage.now());
-  const plan = planCompaction(draft, order);
-  if (typeof plan === "string") return { status: "skipped", reason: plan };
-  const { watermark } = plan.target;
-  const messages = draft.rows.filter(
-    ({ seq, marks }) => seq > 0 && seq <= watermark && !marks.restates,
-  ).length;
-  return { status: "dry_run", watermark, messages, inputTokens: plan.targetTokens };
+): Promise<Plan | SkipReason> {
+  return planCompaction(
+    new Draft(await conversations.snapshots.read(id), conversations.storage.now()),
+    order,
+  );
 }

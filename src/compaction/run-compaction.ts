@@ -2,8 +2,10 @@ import { randomUUID } from "node:crypto";
 import type { Fault } from "../history/fault.ts";
 import { addTokens, billedTokens, NO_TOKENS, type TokenCounts } from "../history/usage.ts";
 import type { Subject } from "../runtime/api.ts";
+import type { Client } from "../runtime/client.ts";
 import { billLate, subjectOf, type Runtime } from "../runtime/runtime.ts";
 import { Stopper } from "../runtime/stopper.ts";
+import { traced } from "../runtime/telemetry.ts";
 import { recordBill, type Bill } from "../transitions/billing.ts";
 import {
   claimCompaction,
@@ -14,7 +16,7 @@ import {
 } from "../transitions/claim.ts";
 import type { Compaction } from "../transitions/notices.ts";
 import { settleFault, settleReply, type Settled } from "../transitions/settle.ts";
-import { localFailure, summarize, UNPACED, type Pace, type Summary } from "./summarize.ts";
+import { localFailure, summarize, type Pace, type Summary } from "./summarize.ts";
 
 /** What became of an order. Either no attempt was made, or the last one tells. */
 export type Run = { readonly usage: TokenCounts } & (
@@ -29,6 +31,9 @@ export type Run = { readonly usage: TokenCounts } & (
 export interface RunOptions {
   readonly signal?: AbortSignal | undefined;
   readonly pace?: Pace;
+  readonly client?: Client;
+  /** Asked before each attempt but the first. */
+  readonly mayContinue?: (order: Order) => Promise<boolean>;
 }
 
 /** The migration: claim, summarize, swap; and again for each further stage or remedy. */
@@ -53,21 +58,45 @@ export async function runCompaction(
       }));
       if (typeof claimed === "string") return run ?? { skipped: claimed, usage: NO_TOKENS };
 
-      const release = leases.hold({ id, renew: (draft) => renewClaim(draft, claimId, leases.ms) });
-      try {
-        const pace = options.pace ?? UNPACED;
-        const summary = await summarize(runtime, subject, claimed.request, { signal: stopper.signal, pace });
-        const settled = await settle(runtime, subject, order, claimed, summary);
-        const usage = addTokens(run?.usage ?? NO_TOKENS, billedTokens(summary.reply?.usage));
-        run = { last: settled.compaction, failure: summary.reply ? undefined : summary, usage };
-        next = settled.next;
-      } finally {
-        release();
-      }
+      const attributes = {
+        "gen_ai.conversation.id": id,
+        "tidemark.trigger": order.trigger,
+        "tidemark.watermark": claimed.claim.record.watermark,
+      };
+      const { summary, settled } = await traced(
+        "compaction",
+        attributes,
+        () => attempt(runtime, subject, order, claimed, { ...options, signal: stopper.signal }),
+        (result) => ({ "tidemark.outcome": result.settled.compaction.status }),
+      );
+      const usage = addTokens(run?.usage ?? NO_TOKENS, billedTokens(summary.reply?.usage));
+      run = { last: settled.compaction, failure: summary.reply ? undefined : summary, usage };
+      next = settled.next;
+      if (next && options.mayContinue && !(await options.mayContinue(next))) break;
     }
     return run!;
   } finally {
     stopper.dispose();
+  }
+}
+
+async function attempt(
+  runtime: Runtime,
+  subject: Subject,
+  order: Order,
+  claimed: Claimed,
+  options: RunOptions & { signal: AbortSignal },
+): Promise<{ summary: Summary; settled: Settled }> {
+  const { leases } = runtime;
+  const release = leases.hold({
+    id: subject.id,
+    renew: (draft) => renewClaim(draft, claimed.claim.record.id, leases.ms),
+  });
+  try {
+    const summary = await summarize(runtime, subject, claimed.request, options);
+    return { summary, settled: await settle(runtime, subject, order, claimed, summary) };
+  } finally {
+    release();
   }
 }
 

@@ -14,20 +14,20 @@ export type Summary =
 
 /** Decides when a summary's requests may go out. A sweep shares one among all of its summaries. */
 export interface Pace {
-  /** Resolves when the next request may start. */
-  admit(client: Client, signal: AbortSignal): Promise<void>;
+  /** Resolves when the next request may start, or rejects if none may. */
+  admit(): Promise<void>;
   /** Hears of each failed request, and answers how long to wait before a retry, or undefined for none. */
-  retryDelay(client: Client, fault: Fault, retries: number): number | undefined;
+  retryDelay(fault: Fault, retries: number): number | undefined;
 }
 
 const MAX_RETRIES = 2;
 const FIRST_DELAY_MS = 500;
 /** A longer wait is stored as back-off, and not slept through under a lease. */
-export const MAX_DELAY_MS = 30_000;
+const MAX_DELAY_MS = 30_000;
 
 export const UNPACED: Pace = {
   admit: async () => {},
-  retryDelay(_client, fault, retries) {
+  retryDelay(fault, retries) {
     if (fault.kind !== "transient" || retries >= MAX_RETRIES || fault.retryAfterMs > MAX_DELAY_MS)
       return undefined;
     return fault.retryAfterMs || FIRST_DELAY_MS * 2 ** retries * (0.75 + Math.random() / 4);
@@ -39,13 +39,21 @@ export async function summarize(
   runtime: Runtime,
   subject: Subject,
   request: Request,
-  { signal, pace }: { signal: AbortSignal; pace: Pace },
+  {
+    signal,
+    pace = UNPACED,
+    client,
+  }: { signal: AbortSignal; pace?: Pace | undefined; client?: Client | undefined },
 ): Promise<Summary> {
   try {
-    const call = await untilAborted(runtime.api.prepare(subject, "compaction", request), signal);
+    const call = await untilAborted(runtime.api.prepare(subject, "compaction", request, client), signal);
     if (!call) return aborted(signal.reason);
     for (let retries = 0; ; retries++) {
-      await pace.admit(call.client, signal);
+      const admitted = await pace.admit().then(
+        () => true,
+        () => false,
+      );
+      if (!admitted) return aborted(new Error("The sweep was stopped before this summary was asked for."));
       // Streamed, as the SDK refuses a large `max_tokens` otherwise. Its own retries could outlast any lease.
       const outcome = await runtime.api.send(call, { signal, stream: true, maxRetries: 0 });
       if (outcome.reply) return outcome;
@@ -55,7 +63,7 @@ export async function summarize(
       signal.throwIfAborted();
 
       const fault = await diagnose(call, error);
-      const delay = pace.retryDelay(call.client, fault, retries);
+      const delay = pace.retryDelay(fault, retries);
       if (delay === undefined) return { fault, error };
       await sleep(delay, undefined, { signal });
     }
@@ -64,11 +72,10 @@ export async function summarize(
   }
 }
 
-/** A failure on this side of the API, such as a `beforeRequest` that threw. It may pass. */
 export function localFailure(error: unknown): Summary & { reply?: undefined } {
   return {
     error,
-    fault: { kind: "transient", throttled: false, retryAfterMs: 0, description: describe(error) },
+    fault: { kind: "local", description: describe(error) },
   };
 }
 

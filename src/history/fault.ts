@@ -15,6 +15,8 @@ export type Fault = { readonly description: string } & (
   /** The key or its spend limit failed, which says nothing about the conversation. */
   | { readonly kind: "account" }
   | { readonly kind: "unsupported_model" }
+  /** On this side of the API, such as a `beforeRequest` that threw. */
+  | { readonly kind: "local" }
   | { readonly kind: "aborted" }
   | { readonly kind: "permanent" }
 );

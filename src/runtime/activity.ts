@@ -4,13 +4,13 @@ import { ownTurns } from "./own-turns.ts";
 
 /** Counts the work in flight, so that the store can close after it and not under it. */
 export class Activity {
+  readonly #closer = new AbortController();
   readonly #interrupter = new AbortController();
   #running = 0;
-  #closing = false;
   #onQuiet: (() => void) | undefined;
 
   constructor() {
-    setMaxListeners(0, this.#interrupter.signal);
+    setMaxListeners(0, this.closing, this.interrupted);
   }
 
   /** Aborted when `close()` has waited as long as it may. */
@@ -18,13 +18,15 @@ export class Activity {
     return this.#interrupter.signal;
   }
 
-  get closing(): boolean {
-    return this.#closing;
+  /** Aborted as soon as `close()` is called. */
+  get closing(): AbortSignal {
+    return this.#closer.signal;
   }
 
   /** Runs a public call. While the store closes, only the tools of its last turns may still make one. */
   call<T>(work: () => Promise<T>): Promise<T> {
-    if (this.#closing && (this.#running === 0 || ownTurns().length === 0)) return Promise.reject(closed());
+    if (this.closing.aborted && (this.#running === 0 || ownTurns().length === 0))
+      return Promise.reject(closed());
     return this.track(work);
   }
 
@@ -38,7 +40,7 @@ export class Activity {
   }
 
   async drain(timeoutMs: number | undefined): Promise<void> {
-    this.#closing = true;
+    this.#closer.abort(closed());
     if (this.#running === 0) return;
     const timer =
       timeoutMs === undefined ? undefined : setTimeout(() => this.#interrupter.abort(closed()), timeoutMs);

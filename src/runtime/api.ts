@@ -47,6 +47,10 @@ export class Api {
     return this.#source !== undefined;
   }
 
+  get variesByConversation(): boolean {
+    return typeof this.#source === "function";
+  }
+
   assertAvailable(): void {
     if (!this.available)
       throw new TidemarkError("no_client", "This call needs the API. Pass `client` to openStore().");
@@ -63,8 +67,8 @@ export class Api {
     );
   }
 
-  async prepare(subject: Subject, kind: CallKind, params: Request): Promise<Call> {
-    const client = await this.clientFor(subject);
+  async prepare(subject: Subject, kind: CallKind, params: Request, known?: Client): Promise<Call> {
+    const client = known ?? (await this.clientFor(subject));
     const changed =
       this.#beforeRequest &&
       (await this.#beforeRequest({

@@ -1,5 +1,6 @@
 import { randomUUID } from "node:crypto";
 import { TidemarkError } from "../errors.ts";
+import type { HeadRecord, Write } from "../storage/records.ts";
 import type { Storage } from "../storage/storage.ts";
 import { Draft } from "../transitions/draft.ts";
 import type { Snapshot } from "../transitions/snapshot.ts";
@@ -9,6 +10,7 @@ import type { Events } from "./events.ts";
 import { KeyedLock } from "./keyed-lock.ts";
 import { ownTurns } from "./own-turns.ts";
 import { Snapshots } from "./snapshots.ts";
+import { countTokens } from "./telemetry.ts";
 
 /**
  * Changes a draft, and may run more than once. It may read more from the database first: whatever it
@@ -88,6 +90,21 @@ export class Conversations {
     }
   }
 
+  /** Commits against a head alone, for work that must not load the rows. Answers false if it has changed. */
+  amend(before: HeadRecord, changes: Partial<HeadRecord>, writes: readonly Write[]): Promise<boolean> {
+    return this.storage.commit({ before, head: { ...before, ...changes, version: randomUUID() }, writes });
+  }
+
+  /** For work that passes over many conversations, which must not push the busy ones out of the cache. */
+  async visit<T>(id: string, work: () => Promise<T>): Promise<T> {
+    const wasCached = this.snapshots.cached(id) !== undefined;
+    try {
+      return await work();
+    } finally {
+      if (!wasCached) this.snapshots.forget(id);
+    }
+  }
+
   /** Resolves at this process's next commit, or when it is time to look for another's. */
   nextChange(id: string, polls: number): Promise<void> {
     const sleepers = this.#sleepers.get(id) ?? new Set();
@@ -114,6 +131,7 @@ export class Conversations {
     }
     this.snapshots.remember(snapshot);
     for (const wake of this.#sleepers.get(draft.id) ?? []) wake();
+    for (const write of draft.writes) if (write.kind === "usage") countTokens(write.record);
     for (const { name, payload } of draft.notices) this.#events.emit(name, payload);
     return true;
   }

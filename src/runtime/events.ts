@@ -1,7 +1,10 @@
 import type { Notices } from "../transitions/notices.ts";
+import type { SweepReport } from "./sweep-report.ts";
 
 /** Each event of `store.on`, and what its listeners get. */
 export interface StoreEvents extends Notices {
+  /** A scheduled sweep has ended. */
+  sweep: SweepReport;
   /** A failure that no caller is waiting for: in background work, or in another listener. */
   error: { error: unknown; conversationId?: string };
 }
@@ -12,6 +15,7 @@ export const EVENT_NAMES = [
   "compactionSkipped",
   "thinkingDropped",
   "contentWithheld",
+  "sweep",
   "error",
 ] as const satisfies (keyof StoreEvents)[];
 
@@ -29,9 +33,12 @@ export class Events {
 
   emit<Name extends keyof StoreEvents>(name: Name, event: StoreEvents[Name]): void {
     for (const listener of this.#listeners.get(name) ?? []) {
-      (async () => (listener as Listener<Name>)(event))().catch((error: unknown) => {
-        if (name !== "error") this.emit("error", { error });
-      });
+      this.guard(() => (listener as Listener<Name>)(event), name !== "error");
     }
+  }
+
+  /** Calls a function of the application's that only observes. Its failure becomes an `error` event. */
+  guard(observe: () => unknown, reportsFailure = true): void {
+    (async () => observe())().catch((error: unknown) => reportsFailure && this.emit("error", { error }));
   }
 }

@@ -6,6 +6,7 @@ import type { Api, Subject } from "./api.ts";
 import type { Conversations } from "./conversations.ts";
 import type { Events } from "./events.ts";
 import type { Leases } from "./leases.ts";
+import { countTokens } from "./telemetry.ts";
 
 /** The services of one open store, which turns, compactions and sweeps share. */
 export interface Runtime {
@@ -28,7 +29,9 @@ export async function billLate(
 ): Promise<void> {
   const { storage } = conversations;
   try {
-    await insertLateUsage(storage, subject, toUsageRecord(bill, subject.account, storage.now()));
+    const record = toUsageRecord(bill, subject.account, storage.now());
+    countTokens(record);
+    await insertLateUsage(storage, subject, record);
   } catch (error) {
     events.emit("error", { error, conversationId: subject.id });
   }

@@ -67,6 +67,12 @@ export class Snapshots {
   forget(id: string): void {
     this.#cache.delete(id);
   }
+
+  /** After a delete, which may have taken settings with it. */
+  purge(id: string): void {
+    this.forget(id);
+    this.#settings.clear();
+  }
 }
 
 /** Settings count with each holder: a prompt that is written for each conversation is shared with none. */

@@ -96,9 +96,17 @@ export interface UsageRecord {
   readonly createdAt: number;
 }
 
-/** One step of a commit. Every range of seqs includes both its ends. */
+/** One step of a commit. */
 export type Write =
   | { readonly kind: "insert"; readonly records: readonly MessageRecord[] }
+  | { readonly kind: "openCompaction"; readonly record: CompactionRecord }
+  | { readonly kind: "updateCompaction"; readonly id: string; readonly changes: Partial<CompactionRecord> }
+  | { readonly kind: "usage"; readonly record: UsageRecord }
+  | { readonly kind: "settings"; readonly hash: string; readonly json: string }
+  | PortableWrite;
+
+/** The writes whose SQL the dialects share. Every range of seqs includes both its ends. */
+export type PortableWrite =
   /** Moves live rows to the archive. A block in the range is only deleted: the ledger has it. */
   | {
       readonly kind: "archive";
@@ -110,10 +118,10 @@ export type Write =
       /** Our own copies of other rows, which are not worth keeping. */
       readonly except: readonly number[];
     }
-  | { readonly kind: "openCompaction"; readonly record: CompactionRecord }
-  | { readonly kind: "updateCompaction"; readonly id: string; readonly changes: Partial<CompactionRecord> }
-  | { readonly kind: "usage"; readonly record: UsageRecord }
-  | { readonly kind: "settings"; readonly hash: string; readonly json: string };
+  /** Closes a batch's item, in the commit that applies its result. */
+  | { readonly kind: "collect"; readonly compactionId: string }
+  | { readonly kind: "prune"; readonly through: number }
+  | { readonly kind: "erase" };
 
 /** All of it is applied, or none. */
 export interface Commit {

@@ -12,6 +12,8 @@ export interface Storage extends Sql {
   read(id: string, known: HeadRecord | undefined): Promise<Reading | undefined>;
   /** Answers false, having written nothing, if the head is no longer `commit.before`. */
   commit(commit: Commit): Promise<boolean>;
+  /** Gives back the space of deleted rows, as far as the database can. */
+  vacuum(): Promise<void>;
   close(): Promise<void>;
 }
 
@@ -30,10 +32,15 @@ export interface Sql {
 
 /** The expressions that the two databases spell differently. */
 export interface Dialect {
-  readonly name: "sqlite" | "postgres";
   /** A time column as milliseconds, and milliseconds as a value for one. */
   millis(column: SQL): SQL;
   time(millis: number): SQL;
+  /** A time column as YYYY-MM-DD, in UTC. */
+  day(column: SQL): SQL;
+  /** Whether a JSON column has each of the top-level fields of `json`. */
+  hasFields(column: SQL, json: string): SQL;
+  /** A query that holds its rows against other writers until the transaction ends. */
+  locking(query: SQL): SQL;
   /** Whether a text column is one of the values. */
   oneOf(column: SQL, values: readonly string[]): SQL;
 }

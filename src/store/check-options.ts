@@ -3,6 +3,7 @@ import { TidemarkError } from "../errors.ts";
 import { capture } from "../history/json.ts";
 import { LIMITS } from "../limits.ts";
 import type { Metadata } from "../runtime/client.ts";
+import { USAGE_GROUPS } from "../storage/queries/usage.ts";
 
 /** The most that Node's timers and PostgreSQL's integers hold. */
 const MAX_INT32 = 2 ** 31 - 1;
@@ -64,6 +65,25 @@ const isClient = (value: unknown): boolean =>
 
 const isDatabase = (value: unknown): boolean => Boolean(value) && ["string", "object"].includes(typeof value);
 
+const metadataFilter = z.record(
+  z.string(),
+  z.union([z.string(), z.number(), z.boolean(), z.null()], "expected a string, number, boolean or null"),
+);
+const duration = z.int().min(0).max(1e12);
+const sweep = {
+  minTokens: whole,
+  idleMs: duration,
+  metadata: metadataFilter,
+  concurrency: positive.max(1000),
+  requestsPerMinute: z.number().min(0.1),
+  limit: whole,
+  maxInputTokens: z.int().min(0),
+  batch: z.boolean(),
+  dryRun: z.boolean(),
+  signal,
+  onProgress: callback,
+};
+
 export const SCHEMAS = {
   store: z
     .strictObject({
@@ -104,6 +124,36 @@ export const SCHEMAS = {
     include: z.array(z.enum(["rewound", "failed"])),
   }),
   compact: options({ keepTurns: whole, instructions, dryRun: z.boolean(), signal }),
+  update: z.strictObject({ metadata: object }),
+  sweep: options(sweep),
+  schedule: z.tuple([z.string(), options({ ...sweep, timezone: z.string() })]),
+  list: options({
+    metadata: metadataFilter,
+    account: name,
+    idPrefix: name,
+    due: z.boolean(),
+    order: z.enum(["id", "newest"]),
+    limit: positive.max(10_000),
+    cursor: z.string(),
+  }),
+  usage: options({
+    by: z.array(z.enum(USAGE_GROUPS)),
+    from: z.date(),
+    to: z.date(),
+    account: name,
+    metadata: metadataFilter,
+  }),
+  prune: options({
+    idleMs: duration,
+    archivedMs: duration,
+    metadata: metadataFilter,
+    dryRun: z.boolean(),
+    signal,
+    onProgress: callback,
+  }).refine(
+    (given) => ["idleMs", "archivedMs"].some((key) => (given as Record<string, unknown>)[key] !== undefined),
+    "give `idleMs`, `archivedMs` or both: nothing is removed by default",
+  ),
   close: options({ timeoutMs: whole }),
 };
 

@@ -2,20 +2,23 @@ import { compactNow, previewCompaction, type CompactResult } from "../compaction
 import type { Request } from "../history/build-request.ts";
 import { sentMessages } from "../history/history.ts";
 import type { Message, ToolCall } from "../history/row.ts";
+import type { Metadata } from "../runtime/client.ts";
 import type { Conversations } from "../runtime/conversations.ts";
 import { selectCompactions } from "../storage/queries/ledger.ts";
+import { setMetadata } from "../transitions/config.ts";
 import { toCompaction, type Compaction } from "../transitions/notices.ts";
 import { handOverRequest } from "../transitions/prepare-request.ts";
-import { dropThinking } from "../transitions/thinking.ts";
+import { dropThinking, historyToSend } from "../transitions/thinking.ts";
 import { pendingCalls, requestCancel } from "../transitions/turn-lease.ts";
 import { unpin } from "../transitions/unpin.ts";
 import type { Reply } from "../turn/stored-replies.ts";
 import { TurnStream } from "../turn/turn-stream.ts";
 import { append, type Appendable } from "./append.ts";
-import { check, positive, SCHEMAS } from "./check-options.ts";
+import { check, metadataJson, positive, SCHEMAS } from "./check-options.ts";
 import type { Handle } from "./handle.ts";
 import type { AppendOptions, CompactOptions, SendOptions, TranscriptOptions } from "./options.ts";
 import { plainParams, type Params } from "./params.ts";
+import { deleteConversation } from "./remove.ts";
 import { send, type Input, type Parsed } from "./send.ts";
 import { toStatus, type Status } from "./status.ts";
 import { readTranscript, type TranscriptEntry } from "./transcript.ts";
@@ -84,7 +87,7 @@ export class Conversation {
 
   /** The live history as the model sees it, block first. The array is yours; its messages are frozen. */
   messages(): Promise<Message[]> {
-    return this.#call(async ({ snapshots }) => sentMessages((await snapshots.read(this.id)).history));
+    return this.#call(async ({ snapshots }) => sentMessages(historyToSend(await snapshots.read(this.id))));
   }
 
   /** What people said, live and summarized, exactly as it was given. */
@@ -124,6 +127,22 @@ export class Conversation {
   /** The tokens that this conversation has been billed for. */
   usage(): Promise<ConversationUsage> {
     return this.#call(({ storage }) => readUsage(storage, this.id));
+  }
+
+  /** Replaces the conversation's metadata, creating the conversation if need be. */
+  update(changes: { metadata: Metadata }): Promise<void> {
+    return this.#call((conversations) => {
+      check(SCHEMAS.update, changes, "update");
+      const metadata = metadataJson(changes.metadata)!;
+      return conversations.transact(this.id, (draft) =>
+        setMetadata(draft, this.#handle.profile.config, metadata),
+      );
+    });
+  }
+
+  /** Removes all of it but its usage rows, which lose its id. Resolves to whether it existed. */
+  delete(): Promise<boolean> {
+    return this.#call(() => deleteConversation(this.#handle.runtime, this.id));
   }
 
   /** Stops repeating a pinned message or a system instruction after compactions. */

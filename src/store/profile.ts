@@ -1,5 +1,5 @@
 import { createSettings, DEFAULT_POLICY, type Policy } from "../history/settings.ts";
-import type { Config } from "../transitions/config.ts";
+import { NO_CONFIG, type Config } from "../transitions/config.ts";
 import { metadataJson } from "./check-options.ts";
 import type { ConversationOptions, NeedsApproval } from "./options.ts";
 import { plainParams, type Params } from "./params.ts";
@@ -12,17 +12,7 @@ export interface Profile {
 }
 
 export function baseProfile(keepPreamble: boolean): Profile {
-  return {
-    params: {},
-    config: {
-      params: {},
-      policy: undefined,
-      settings: undefined,
-      keepPreamble,
-      metadata: null,
-      account: null,
-    },
-  };
+  return { params: {}, config: { ...NO_CONFIG, keepPreamble } };
 }
 
 /** Merges options over a profile. Settings are hashed only when they differ, so a plain handle costs nothing. */

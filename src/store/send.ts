@@ -5,6 +5,7 @@ import { sendable } from "../history/sendable.ts";
 import { malformed } from "../history/well-formed.ts";
 import type { StreamEvent } from "../runtime/api.ts";
 import type { Runtime } from "../runtime/runtime.ts";
+import { traced } from "../runtime/telemetry.ts";
 import type { NewRow } from "../transitions/draft.ts";
 import { createKey } from "../transitions/keys.ts";
 import type { Decision } from "../transitions/turn.ts";
@@ -39,7 +40,7 @@ export async function send(
   );
   runtime.api.assertAvailable();
 
-  const reply = await new RunningTurn(runtime, background, {
+  const turn = new RunningTurn(runtime, background, {
     id,
     config: profile.config,
     overrides: params && plainParams(params),
@@ -54,7 +55,16 @@ export async function send(
     maxIterations: rest.maxIterations ?? DEFAULT_MAX_ITERATIONS,
     signal: rest.signal,
     onEvent,
-  }).run();
+  });
+  const reply = await traced(
+    "turn",
+    { "gen_ai.conversation.id": id },
+    () => turn.run(),
+    ({ seq, stop_reason }) => ({
+      "tidemark.outcome": stop_reason ?? "stopped",
+      "tidemark.seq": seq,
+    }),
+  );
   return withParsedOutput(reply, params?.output_config ?? profile.params.output_config);
 }
 

@@ -6,11 +6,18 @@ import { Conversations } from "../runtime/conversations.ts";
 import { EVENT_NAMES, Events, type Listener, type StoreEvents } from "../runtime/events.ts";
 import { Leases } from "../runtime/leases.ts";
 import type { Runtime } from "../runtime/runtime.ts";
+import type { SweepReport } from "../runtime/sweep-report.ts";
 import type { Storage } from "../storage/storage.ts";
+import { schedule, type Schedule, type ScheduleOptions } from "../sweep/schedule.ts";
+import { sweep, type SweepOptions } from "../sweep/sweep.ts";
 import { callback, check, checkId, SCHEMAS } from "./check-options.ts";
 import { Conversation } from "./conversation.ts";
+import { list, type ListOptions, type Page } from "./list.ts";
 import type { CloseOptions, ConversationOptions, StoreOptions } from "./options.ts";
 import { extendProfile, type Profile } from "./profile.ts";
+import { prune, type PruneOptions, type PruneReport } from "./remove.ts";
+import type { ConversationInfo } from "./status.ts";
+import { readStoreUsage, type UsageOptions, type UsageRow } from "./usage.ts";
 
 const SUBSCRIPTION = z.tuple([z.enum(EVENT_NAMES), callback]);
 
@@ -48,6 +55,41 @@ export class Store {
     return new Conversation({ id, profile, runtime: this.#runtime, background: this.#background });
   }
 
+  /** Compacts the conversations that are due, from what is stored alone. Any number may run at once. */
+  sweep(options: SweepOptions = {}): Promise<SweepReport> {
+    return this.#call(SCHEMAS.sweep, options, "sweep", () =>
+      sweep(this.#runtime, this.#profile.config.params, options),
+    );
+  }
+
+  /** Sweeps on a cron schedule, with an optional seconds field, until it is stopped or the store closes. */
+  schedule(cron: string, options: ScheduleOptions = {}): Schedule {
+    check(SCHEMAS.schedule, [cron, options], "schedule");
+    return schedule(this.#runtime, this.#profile.config.params, cron, options);
+  }
+
+  /** A page of conversations. */
+  list(options: ListOptions = {}): Promise<Page<ConversationInfo>> {
+    return this.#call(SCHEMAS.list, options, "list", () => list(this.#runtime.conversations, options));
+  }
+
+  /** The tokens that were billed, by day, account, model and kind. */
+  usage(options: UsageOptions = {}): Promise<UsageRow[]> {
+    return this.#call(SCHEMAS.usage, options, "usage", () =>
+      readStoreUsage(this.#runtime.conversations.storage, options),
+    );
+  }
+
+  /** Deletes idle conversations, old archived rows, or both, in short steps. */
+  prune(options: PruneOptions): Promise<PruneReport> {
+    return this.#call(SCHEMAS.prune, options, "prune", () => prune(this.#runtime, options));
+  }
+
+  /** Gives back the space of what was deleted. On SQLite it rewrites the file, and blocks until it is done. */
+  vacuum(): Promise<void> {
+    return this.#runtime.activity.call(() => this.#runtime.conversations.storage.vacuum());
+  }
+
   /** Listens for an event, and answers a function that stops listening. */
   on<Name extends keyof StoreEvents>(event: Name, listener: Listener<Name>): () => void {
     check(SUBSCRIPTION, [event, listener], "on");
@@ -63,6 +105,13 @@ export class Store {
   async close(options: CloseOptions = {}): Promise<void> {
     check(SCHEMAS.close, options, "close");
     await (this.#closed ??= this.#shutDown(options.timeoutMs));
+  }
+
+  #call<T>(schema: z.ZodType, options: unknown, name: string, work: () => Promise<T>): Promise<T> {
+    return this.#runtime.activity.call(() => {
+      check(schema, options, name);
+      return work();
+    });
   }
 
   async #shutDown(timeoutMs: number | undefined): Promise<void> {

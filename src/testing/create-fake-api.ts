@@ -1,5 +1,6 @@
 import Anthropic from "@anthropic-ai/sdk";
 import type { BetaMessageParam } from "@anthropic-ai/sdk/resources/beta/messages/messages";
+import { Batches } from "./batches.ts";
 import { listen } from "./listen.ts";
 import { Responder } from "./responder.ts";
 import { untilAborted } from "./responses.ts";
@@ -21,13 +22,14 @@ export function createFakeApi(options: FakeApiOptions = {}): FakeApi {
   const responder = new Responder(options);
   const { script, archive, billed } = responder;
   const requests: FakeRequest[] = [];
+  const batches = new Batches(responder, (request) => options.record !== false && requests.push(request));
 
   async function fetch(input: string | URL | Request, init?: RequestInit): Promise<Response> {
     const http = new Request(input, { ...init, signal: null });
     // A Request's own signal stops following the caller's once the Request is garbage collected.
     const signal = init?.signal ?? (input instanceof Request ? input : http).signal;
     signal.throwIfAborted();
-    return untilAborted(route(http, signal, { options, responder, requests }), signal);
+    return untilAborted(route(http, signal, { options, responder, requests, batches }), signal);
   }
 
   return {
@@ -35,6 +37,7 @@ export function createFakeApi(options: FakeApiOptions = {}): FakeApi {
     client: new Anthropic({ apiKey: "dummy-key", baseURL: "http://fake-api.invalid", maxRetries: 0, fetch }),
     fetch,
     requests,
+    batches: batches.all,
     billed,
     reply: (...replies) => script.queue("turn", replies),
     summary: (...replies) => script.queue("summary", replies),

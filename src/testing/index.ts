@@ -2,6 +2,7 @@ export { createFakeApi } from "./create-fake-api.ts";
 export type {
   FakeApi,
   FakeApiOptions,
+  FakeBatch,
   FakeBill,
   FakeBlock,
   FakeFailure,

@@ -1,5 +1,6 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { Refusal, refuse } from "./api-error.ts";
+import type { Batches } from "./batches.ts";
 import { findModel, modelInfo } from "./models.ts";
 import { recordFailure, type Responder } from "./responder.ts";
 import { errorResponse, jsonResponse, plainResponse, streamedResponse } from "./responses.ts";
@@ -13,16 +14,21 @@ export interface RouteContext {
   options: FakeApiOptions;
   responder: Responder;
   requests: FakeRequest[];
+  batches: Batches;
 }
 
 /** Serves one HTTP request. Rejects as `fetch` does when it is aborted or its connection is dropped. */
 export async function route(http: Request, signal: AbortSignal, context: RouteContext): Promise<Response> {
   const endpoint = `${http.method} ${new URL(http.url).pathname}`;
   const modelId = /^GET \/v1\/models\/([^/]+)$/.exec(endpoint)?.[1];
+  const [, batchId, results] = /^GET \/v1\/messages\/batches\/(\w+)(\/results)?$/.exec(endpoint) ?? [];
   try {
     if (!apiKeyOf(http)) return errorResponse({ status: 401, message: "An API key is required" });
     if (endpoint === "POST /v1/messages") return await createMessage(http, signal, context);
     if (endpoint === "POST /v1/messages/count_tokens") return await countMessageTokens(http, context);
+    if (endpoint === "POST /v1/messages/batches") return await createBatch(http, context);
+    if (batchId)
+      return context.batches.read(batchId, Boolean(results), apiKeyOf(http), new URL(http.url).origin);
     if (modelId) {
       const model = findModel(modelId, context.options.contextWindow);
       return jsonResponse(modelInfo(model, betasOf(http).includes(BETA.compaction)));
@@ -64,6 +70,12 @@ async function createMessage(http: Request, signal: AbortSignal, context: RouteC
   // With no stream to hold, hold the error: a test that awaits `reached` must not hang.
   if (holdsMidStream && !outcome.message) await passGate();
   return body.stream ? streamedResponse(outcome, signal, passGate) : plainResponse(outcome, signal);
+}
+
+async function createBatch(http: Request, { batches }: RouteContext): Promise<Response> {
+  const apiKey = apiKeyOf(http);
+  const id = batches.create(parseBody(await http.text()) as object, { betas: betasOf(http), apiKey });
+  return batches.read(id, false, apiKey, new URL(http.url).origin);
 }
 
 async function countMessageTokens(http: Request, { options, responder }: RouteContext): Promise<Response> {

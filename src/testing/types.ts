@@ -108,6 +108,8 @@ export interface FakeServer {
 
 /** A strict, scriptable stand-in for the Messages API. */
 export interface FakeApi {
+  /** Every Message Batch, oldest first. */
+  batches: FakeBatch[];
   /** A real SDK client wired to `fetch`, with a dummy key and no retries. */
   readonly client: Anthropic;
   /** For the `fetch` option of your own SDK client. */
@@ -127,4 +129,12 @@ export interface FakeApi {
   expand(messages: readonly BetaMessageParam[]): BetaMessageParam[];
   /** Serves the fake over HTTP on 127.0.0.1, by default on a free port. */
   listen(port?: number): Promise<FakeServer>;
+}
+
+/** A Message Batch that has been created. */
+export interface FakeBatch {
+  id: string;
+  size: number;
+  /** Answers its requests like any others, and ends it. The last `expire` of them expire instead. */
+  end(options?: { expire?: number }): Promise<void>;
 }

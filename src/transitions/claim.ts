@@ -4,7 +4,7 @@ import type { Cut } from "../history/cuts.ts";
 import { deriveHistory, sentEntries } from "../history/history.ts";
 import { mayCompact } from "../history/models.ts";
 import { withCredentials, type RequestParams, type Settings } from "../history/settings.ts";
-import { plus, share, type Size } from "../history/size.ts";
+import { estimate, plus, share } from "../history/size.ts";
 import type { Trigger } from "../storage/records.ts";
 import { chooseStage, chooseTarget, cutOptions } from "./choose-cut.ts";
 import { adoptConfig, policyOf, type Config } from "./config.ts";
@@ -24,18 +24,19 @@ export interface Order {
   /** A sweep's own threshold, and the latest activity that still counts as idle. */
   readonly atTokens?: number | undefined;
   readonly idleSince?: number | undefined;
+  readonly batch?: true;
   /** Set from the second attempt on: the watermark that the first one aimed for. */
   readonly target?: number | undefined;
-  /** The most to send, as estimated, after the API refused more. */
-  readonly budget?: Size | undefined;
 }
 
-export type SkipReason = "running" | "nothing_to_compact" | "not_due" | "backing_off" | "model_unsupported";
+export type SkipReason =
+  "running" | "nothing_to_compact" | "not_due" | "backing_off" | "model_unsupported" | "no_settings";
 
 export interface Plan {
   readonly settings: Settings;
   readonly target: Cut;
   readonly stage: Cut;
+  readonly messages: number;
   /** Whether a shorter stage could be tried. */
   readonly canShorten: boolean;
   /** Input tokens for this stage, and for all of them. */
@@ -43,11 +44,17 @@ export interface Plan {
   readonly targetTokens: number;
 }
 
-export interface Claimed extends Plan {
+/** What it takes to settle a claim, once the API has answered. */
+export interface Attempt {
   readonly claim: Claim;
   readonly request: Request;
   readonly seqs: () => number[];
+  readonly target: Pick<Cut, "watermark">;
+  readonly stage: Pick<Cut, "summarized">;
+  readonly canShorten: boolean;
 }
+
+export type Claimed = Plan & Attempt;
 
 /** Less than this is not worth paying for unasked, and could repeat for ever under a large system prompt. */
 const MIN_FRESH_SHARE = 0.25;
@@ -61,6 +68,7 @@ const PLAIN_INSTRUCTIONS =
 export function planCompaction(draft: Draft, order: Order): Plan | SkipReason {
   if (draft.rows.length === 0) return "nothing_to_compact";
   const settings = draft.settings ?? order.config.settings;
+  if (!settings && order.trigger === "sweep") return "no_settings";
   if (!settings) {
     throw new TidemarkError(
       "no_params",
@@ -82,11 +90,22 @@ export function planCompaction(draft: Draft, order: Order): Plan | SkipReason {
 
   const preamble = settings.preambleSize;
   const capacity = capacityOf(draft.state, settings.params.model);
-  const budget = order.budget ?? draft.state.remedy?.budget;
+  const budget = draft.state.remedy?.budget;
   const stage = chooseStage(options, target, { preamble, capacity, budget });
   const tokens = (cut: Cut): number => options.weigh(plus(preamble, cut.summarized)).tokens;
   const canShorten = stage !== options.cuts[0];
-  return { settings, target, stage, canShorten, stageTokens: tokens(stage), targetTokens: tokens(target) };
+  const messages = draft.rows.filter(
+    ({ seq, marks }) => seq > 0 && seq <= target.watermark && !marks.restates,
+  ).length;
+  return {
+    settings,
+    target,
+    stage,
+    messages,
+    canShorten,
+    stageTokens: tokens(stage),
+    targetTokens: tokens(target),
+  };
 }
 
 /** The first of the migration's two transactions: chooses the cut and writes a `running` ledger row. */
@@ -98,6 +117,10 @@ export function claimCompaction(
 ): Claimed | SkipReason {
   const plan = planCompaction(draft, order);
   if (typeof plan === "string") {
+    // Left open, a dead holder's ledger row would say `running` for good.
+    const { claim } = draft.state;
+    if (claim && claim.expiresAt <= draft.now && plan === "nothing_to_compact")
+      closeClaim(draft, { status: "stale", error: "Its lease ran out." });
     if (plan === "model_unsupported") noteUnsupportedModel(draft, order.config);
     const isExhausted =
       plan === "nothing_to_compact" && order.trigger === "sweep" && order.atTokens === undefined;
@@ -107,8 +130,12 @@ export function claimCompaction(
   adoptConfig(draft, order.config);
 
   const replaced = draft.state.claim;
-  if (replaced)
-    closeClaim(draft, { status: "stale", error: "Its lease ran out, and another process took over." });
+  if (replaced) {
+    const error = replaced.batch
+      ? "It was waiting in a batch, and another took over."
+      : "Its lease ran out, and another took over.";
+    closeClaim(draft, { status: "stale", error });
+  }
   const { trigger } = order;
   const record = openLedgerEntry(draft, { id, trigger, watermark: plan.stage.watermark, status: "running" });
   const claim: Claim = {
@@ -116,11 +143,22 @@ export function claimCompaction(
     expiresAt: draft.now + leaseMs,
     preambleHash: plan.settings.preambleHash,
     thinkingFloor: draft.state.thinkingFloor ?? 0,
-    takeovers: replaced ? replaced.takeovers + 1 : 0,
+    takeovers: replaced && !replaced.batch ? replaced.takeovers + 1 : 0,
+    batch: order.batch,
   };
   draft.patch({ claim });
   draft.notices.push({ name: "compactionStarted", payload: toCompaction(draft.id, record) });
-  return { ...plan, claim, ...summaryRequest(draft, order, plan) };
+  return { ...plan, claim, ...summaryRequest(draft, order, plan.settings, plan.stage.watermark) };
+}
+
+/** Picks up a claim that another process made for a batch; undefined if it no longer stands. */
+export function resumeClaim(draft: Draft, order: Order, id: string): Attempt | undefined {
+  const { claim } = draft.state;
+  if (claim?.record.id !== id) return undefined;
+  const { watermark } = claim.record;
+  const { request, seqs } = summaryRequest(draft, order, draft.settings!, watermark);
+  const stage = { summarized: estimate(request.messages) };
+  return { claim, request, seqs, stage, target: { watermark }, canShorten: request.messages.length > 2 };
 }
 
 /** Answers whether the claim is still held. */
@@ -147,12 +185,18 @@ function isUnasked({ trigger, target }: Order): boolean {
 }
 
 function findObstacle(draft: Draft, settings: Settings, order: Order): SkipReason | undefined {
-  const { state, now } = draft;
+  const { now, size, lastSeq } = draft;
+  // A batch may take a day, and a live conversation does not wait for it.
+  const overtakes = draft.state.claim?.batch && order.trigger !== "sweep";
+  const state = overtakes ? { ...draft.state, claim: undefined } : draft.state;
   if (state.claim && state.claim.expiresAt > now) return "running";
   const isBackingOff = state.backoff !== undefined && state.backoff.until > now;
   if (isUnasked(order)) {
-    const from = dueAt(draft, order.atTokens);
+    const from = dueAt({ state, settings: draft.settings, size, lastSeq }, order.atTokens);
     if (from === null || draft.base.head!.updatedAt > (order.idleSince ?? Infinity)) return "not_due";
+    // Once for each idle spell, unless its own policy asks for more.
+    const isFreshlyCompacted = state.reshapedAtSeq === lastSeq && state.lastAttempt?.status === "applied";
+    if (order.atTokens !== undefined && isFreshlyCompacted && dueAt(draft) === null) return "not_due";
     if (from > now || (isBackingOff && order.trigger === "auto")) return "backing_off";
   }
   const isFirstTry = order.target === undefined;
@@ -166,15 +210,16 @@ function findObstacle(draft: Draft, settings: Settings, order: Order): SkipReaso
 function summaryRequest(
   draft: Draft,
   order: Order,
-  { settings, stage }: Plan,
-): Pick<Claimed, "request" | "seqs"> {
+  settings: Settings,
+  watermark: number,
+): Pick<Attempt, "request" | "seqs"> {
   const { state } = draft;
   const params = withCredentials(settings.params, order.config.params) as RequestParams;
-  const rows = draft.rows.filter((row) => row.seq <= stage.watermark);
+  const rows = draft.rows.filter((row) => row.seq <= watermark);
   let history = deriveHistory(rows, state);
   const dropInvalidThinking = state.staleThinking !== undefined && needsThinking(history, params);
   if (state.staleThinking && !dropInvalidThinking) {
-    history = deriveHistory(rows, { ...state, thinkingFloor: stage.watermark });
+    history = deriveHistory(rows, { ...state, thinkingFloor: watermark });
   }
 
   let instructions = order.instructions ?? policyOf(settings, order.config).instructions;

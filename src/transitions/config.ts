@@ -22,6 +22,15 @@ export interface Config {
   readonly account: string | null;
 }
 
+export const NO_CONFIG: Config = {
+  params: {},
+  policy: undefined,
+  settings: undefined,
+  keepPreamble: false,
+  metadata: null,
+  account: null,
+};
+
 /** The params for one turn, and the part of them that outlasts it. */
 export interface TurnSettings {
   readonly params: RequestParams;
@@ -38,6 +47,11 @@ export function adoptConfig(draft: Draft, config: Config): void {
   if (!draft.exists) draft.metadata = config.metadata;
   draft.account = config.account ?? draft.account;
   if (!draft.settings && config.settings) draft.useSettings(config.settings);
+}
+
+export function setMetadata(draft: Draft, config: Config, metadata: string): void {
+  adoptConfig(draft, config);
+  draft.metadata = metadata;
 }
 
 /** The stored policy, under whatever the code states explicitly. */

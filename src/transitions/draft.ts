@@ -72,7 +72,7 @@ export class Draft {
   get changed(): boolean {
     const { head, state } = this.base;
     if (this.writes.length > 0 || this.state !== state) return true;
-    return head !== undefined && (this.metadata !== head.metadata || this.account !== head.account);
+    return this.metadata !== (head?.metadata ?? null) || this.account !== (head?.account ?? null);
   }
 
   patch(changes: State): void {
@@ -120,6 +120,7 @@ export class Draft {
     const except = this.rows
       .filter(({ seq, marks }) => marks.restates && seq >= from && seq <= through)
       .map((row) => row.seq);
+    if (except.length > 0) this.patch({ gaps: (this.state.gaps ?? 0) + except.length });
     this.replaceRows(kept);
     this.writes.push({ kind: "archive", from, through, reason, compactionId, atSeq: this.lastSeq, except });
   }

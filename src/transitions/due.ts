@@ -42,7 +42,7 @@ export function capacityOf(state: State, model: string | undefined): Size {
 export function thresholdOf(state: State, settings: Settings, atTokens = settings.policy.atTokens): Size {
   const capacity = capacityOf(state, settings.params.model);
   return {
-    tokens: Math.min(atTokens, Math.floor(capacity.tokens * THRESHOLD_SHARE)),
+    tokens: Math.max(1, Math.min(atTokens, Math.floor(capacity.tokens * THRESHOLD_SHARE))),
     bytes: capacity.bytes * THRESHOLD_SHARE,
   };
 }
@@ -57,7 +57,8 @@ export function dueAt({ state, settings, size, lastSeq }: Gauge, atTokens?: numb
   const claimedUntil = claim
     ? claim.expiresAt + (claim.takeovers > 0 ? delay("error", claim.takeovers) : 0)
     : 0;
-  return Math.max(claimedUntil, backoff && backoff.cause !== "account" ? backoff.until : 0);
+  // One whose account failed is due at once, but behind the others, in case the fault was its own after all.
+  return Math.max(claimedUntil, (backoff?.cause === "account" ? backoff.firmUntil : backoff?.until) ?? 0);
 }
 
 export function backOff(state: State, now: number, cause: Backoff["cause"], atLeastMs = 0): Backoff {

@@ -1,7 +1,7 @@
 import type { BetaMessage } from "@anthropic-ai/sdk/resources/beta/messages/messages";
 import type { Fault } from "../history/fault.ts";
 import { isSignedBlock, type Block } from "../history/row.ts";
-import { noteUnsupportedModel, type Claimed, type Order } from "./claim.ts";
+import { noteUnsupportedModel, type Attempt, type Order } from "./claim.ts";
 import type { Draft } from "./draft.ts";
 import { backOff } from "./due.ts";
 import { closeClaim } from "./ledger.ts";
@@ -21,8 +21,8 @@ const MAX_OUTPUT_TOKENS = 128_000;
 const MAX_FAILURES = 6;
 
 /** Ends an attempt that the API answered. A failed summary is a 200 too, so only the stop reason tells. */
-export function settleReply(draft: Draft, order: Order, claimed: Claimed, reply: BetaMessage): Settled {
-  const { claim, target } = claimed;
+export function settleReply(draft: Draft, order: Order, attempt: Attempt, reply: BetaMessage): Settled {
+  const { claim, target } = attempt;
   if (!holds(draft, claim)) return superseded(draft.id, claim);
   const onward = { ...order, target: target.watermark };
 
@@ -36,30 +36,31 @@ export function settleReply(draft: Draft, order: Order, claimed: Claimed, reply:
 
   const compaction = closeClaim(draft, { status: "no_summary", error: noSummaryReason(reply) });
   const isFirstFailure = draft.state.backoff?.cause !== "billed";
-  const remedied = applyRemedy(draft, onward, claimed, reply);
+  const remedied = applyRemedy(draft, onward, attempt, reply);
   // A second failure in a row waits, and the remedy with it, so that no failure is paid for over and over.
   retreat(draft, "billed");
   return { compaction, next: isFirstFailure ? remedied : undefined };
 }
 
 /** Ends an attempt that the API refused, or that never reached it. */
-export function settleFault(draft: Draft, order: Order, claimed: Claimed, fault: Fault): Settled {
-  if (!holds(draft, claimed.claim)) return superseded(draft.id, claimed.claim);
+export function settleFault(draft: Draft, order: Order, attempt: Attempt, fault: Fault): Settled {
+  if (!holds(draft, attempt.claim)) return superseded(draft.id, attempt.claim);
   const compaction = closeClaim(draft, { status: "failed", error: fault.description });
-  const onward = { ...order, target: claimed.target.watermark };
+  const onward = { ...order, target: attempt.target.watermark };
 
   if (fault.kind === "too_long" || fault.kind === "too_large" || fault.kind === "bad_cut") {
-    learnLimit(draft, claimed.request, fault);
+    learnLimit(draft, attempt.request, fault);
     const ratio = fault.kind === "too_long" && fault.window ? (0.8 * fault.window) / fault.tokens! : 0.5;
-    const next = shortened(onward, claimed, Math.min(0.8, ratio));
+    const next = shortened(draft, onward, attempt, Math.min(0.8, ratio));
     if (next) return { compaction, next };
-  } else if (repairHistory(draft, claimed, fault)) return { compaction, next: onward };
+  } else if (repairHistory(draft, attempt, fault)) return { compaction, next: onward };
 
   if (fault.kind === "unsupported_model") noteUnsupportedModel(draft, order.config);
   else if (fault.kind === "account") retreat(draft, "account");
-  else if (fault.kind === "transient")
-    draft.patch({ backoff: backOff(draft.state, draft.now, "error", fault.retryAfterMs) });
-  else if (fault.kind !== "aborted") retreat(draft, "error");
+  else if (fault.kind === "transient" || fault.kind === "local") {
+    const askedMs = fault.kind === "transient" ? fault.retryAfterMs : 0;
+    draft.patch({ backoff: backOff(draft.state, draft.now, "error", askedMs) });
+  } else if (fault.kind !== "aborted") retreat(draft, "error");
   return { compaction };
 }
 
@@ -86,9 +87,9 @@ function noSummaryReason({ stop_reason: stopReason, stop_details: details }: Bet
 }
 
 /** Changes what the next attempt asks for, where the stop reason says what would help. */
-function applyRemedy(draft: Draft, order: Order, claimed: Claimed, reply: BetaMessage): Order | undefined {
+function applyRemedy(draft: Draft, order: Order, attempt: Attempt, reply: BetaMessage): Order | undefined {
   const { remedy } = draft.state;
-  const { max_tokens: maxTokens } = claimed.request;
+  const { max_tokens: maxTokens } = attempt.request;
   if (reply.stop_reason === "max_tokens" && maxTokens < MAX_OUTPUT_TOKENS) {
     draft.patch({ remedy: { ...remedy, maxTokens: Math.min(MAX_OUTPUT_TOKENS, maxTokens * 4) } });
     return order;
@@ -97,15 +98,23 @@ function applyRemedy(draft: Draft, order: Order, claimed: Claimed, reply: BetaMe
     draft.patch({ remedy: { ...remedy, forbidTools: true } });
     return order;
   }
-  if (reply.stop_reason !== "model_context_window_exceeded") return undefined;
-  const next = shortened(order, claimed, 0.5);
-  if (next) draft.patch({ remedy: { ...remedy, budget: next.budget } });
-  return next;
+  return reply.stop_reason === "model_context_window_exceeded"
+    ? shortened(draft, order, attempt, 0.5)
+    : undefined;
 }
 
-function shortened(order: Order, { stage, canShorten }: Claimed, ratio: number): Order | undefined {
+function shortened(
+  draft: Draft,
+  order: Order,
+  { stage, canShorten }: Attempt,
+  ratio: number,
+): Order | undefined {
+  if (!canShorten) return undefined;
   const { tokens, bytes } = stage.summarized;
-  return canShorten ? { ...order, budget: { tokens: tokens * ratio, bytes: bytes * ratio } } : undefined;
+  draft.patch({
+    remedy: { ...draft.state.remedy, budget: { tokens: tokens * ratio, bytes: bytes * ratio } },
+  });
+  return order;
 }
 
 function retreat(draft: Draft, cause: Backoff["cause"]): void {

@@ -33,6 +33,10 @@ export interface State extends Exclusions {
   readonly remedy?: Remedy | undefined;
   /** Nothing more can be compacted until a row follows this seq. */
   readonly exhaustedAtSeq?: number | undefined;
+  /** The newest summarized row that has been pruned. */
+  readonly prunedThrough?: number | undefined;
+  /** How many seqs have no row, on purpose: pruned rows and dropped restatements. */
+  readonly gaps?: number | undefined;
   readonly lastAttempt?: { readonly attempt: number; readonly status: CompactionStatus; readonly at: number };
 }
 
@@ -56,6 +60,8 @@ export interface Claim {
   readonly thinkingFloor: number;
   /** How many holders in a row died before this one. */
   readonly takeovers: number;
+  /** Its summary was asked for in a Message Batch. */
+  readonly batch?: true | undefined;
 }
 
 /** What the API's refusals have told us about one model. */

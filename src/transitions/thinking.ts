@@ -1,7 +1,7 @@
-import type { History } from "../history/history.ts";
+import { deriveHistory, type History } from "../history/history.ts";
 import type { Params } from "./config.ts";
 import type { Draft } from "./draft.ts";
-import type { StaleThinkingReason } from "./snapshot.ts";
+import type { Snapshot, StaleThinkingReason } from "./snapshot.ts";
 
 // Each thinking block is signed over everything before it. Once that changes, the API refuses the block.
 // The oldest blocks may be left out, so one number, the floor, says which are no longer sent.
@@ -30,6 +30,12 @@ export function raiseFloor(draft: Draft, reason: StaleThinkingReason): void {
   if (throughSeq === 0) return;
   draft.patch({ thinkingFloor: throughSeq });
   draft.notices.push({ name: "thinkingDropped", payload: { conversationId: draft.id, reason, throughSeq } });
+}
+
+/** The history as the next request will send it, for readers that write nothing. */
+export function historyToSend({ rows, history, state, settings }: Snapshot): History {
+  if (!state.staleThinking || needsThinking(history, settings?.params ?? {})) return history;
+  return deriveHistory(rows, { ...state, thinkingFloor: history.lastThinkingSeq || state.thinkingFloor });
 }
 
 /** For a caller with a loop of its own, whose refusals we never see. */

@@ -103,6 +103,7 @@ test("the seam is judged again when a caller's own loop appends behind an empty 
   });
   await chat.compact();
   await chat.append([user("second"), reply, user("third")]);
+  expect(blockTypes(await chat.messages())).not.toContain("thinking");
   expect(blockTypes((await chat.buildRequest()).messages)).not.toContain("thinking");
 });
 

@@ -9,7 +9,8 @@ import { openHelpdesk } from "../../examples/join-host-table.ts";
 import { createPglite } from "../support/database.ts";
 import { filler, user } from "../support/messages.ts";
 
-const TICKETS = "create table tickets (id text primary key, subject text); insert into tickets values ('a', 'Short'), ('b', 'Long')";
+const TICKETS =
+  "create table tickets (id text primary key, subject text); insert into tickets values ('a', 'Short'), ('b', 'Long')";
 
 test("a host table joins ours on SQLite", async () => {
   const { store, longestTickets } = await openHelpdesk(new Database(":memory:").exec(TICKETS));

@@ -10,7 +10,9 @@ test("a borrowed PGlite is never written to inside the host's transaction, nor c
   await pglite.exec("begin");
   await expect(chat.append(user("lost"))).rejects.toMatchObject({ code: "host_transaction" });
   await pglite.exec("rollback");
-  await expect(pglite.transaction(() => chat.append(user("lost")))).rejects.toMatchObject({ code: "host_transaction" });
+  await expect(pglite.transaction(() => chat.append(user("lost")))).rejects.toMatchObject({
+    code: "host_transaction",
+  });
   await chat.append(user("kept"));
   await store.close();
   expect((await pglite.query("select content from tidemark_messages")).rows).toEqual([{ content: '"kept"' }]);

@@ -59,7 +59,10 @@ test("an exhausted pool is a clear error, and stores nothing", async () => {
   const pool = createPool(database.address, 1);
   const chat = (await open({ database: pool, waitMs: 0 })).conversation("chat");
   const hog = await pool.connect();
-  await expect(chat.append(user("#1"))).rejects.toMatchObject({ code: "database_unavailable", message: expect.stringContaining("pool") });
+  await expect(chat.append(user("#1"))).rejects.toMatchObject({
+    code: "database_unavailable",
+    message: expect.stringContaining("pool"),
+  });
   hog.release();
   await chat.append(user("#1"));
   expect(await seqs()).toEqual([1]);
@@ -79,6 +82,7 @@ test("dropped connections and an outage are waited out", async () => {
 test("a commit whose answer was lost is stored once, even if others wrote after it", async () => {
   const { chat, flaky, proxy, open, seqs, sql } = await setupFlaky();
   for (const number of [1, 3]) {
+    await flaky.messages();
     proxy.loseAnswerTo(/with head/, () => chat.append(user(`#${number + 1}`)));
     expect(await flaky.append(user(`#${number}`))).toEqual({ seq: number });
   }
@@ -112,7 +116,12 @@ test("no error holds a password or conversation text", async () => {
       openStore({ database: "postgress://me:private@127.0.0.1/db" }),
     ].map((call) => call.catch((error) => error)),
   );
-  expect(errors.map(({ code }) => code)).toEqual(["database_error", "database_unavailable", "invalid_option", "invalid_option"]);
+  expect(errors.map(({ code }) => code)).toEqual([
+    "database_error",
+    "database_unavailable",
+    "invalid_option",
+    "invalid_option",
+  ]);
   expect(inspect(errors, { depth: null, showHidden: true })).not.toContain("private");
 });
 
@@ -124,7 +133,10 @@ test("leases go by the server's clock, however wrong this machine's is", async (
   await hold.reached;
   vi.useFakeTimers({ toFake: ["Date"], now: Date.now() + 3_600_000 });
   onTestFinished(() => void vi.useRealTimers());
-  expect(await (await open()).conversation("chat").compact()).toEqual({ status: "skipped", reason: "running" });
+  expect(await (await open()).conversation("chat").compact()).toEqual({
+    status: "skipped",
+    reason: "running",
+  });
   hold.release();
   await compacting;
 });
@@ -135,8 +147,8 @@ test("a role without DDL rights can verify and work, and is told what to do on a
   const [{ schema }] = await sql("select current_schema() as schema");
   await sql(`create role ${role} login; grant usage on schema ${schema} to ${role}`);
   onTestFinished(async () => {
- await sql(`drop owned by ${role}; drop role ${role}`);
- });
+    await sql(`drop owned by ${role}; drop role ${role}`);
+  });
   await sql(`grant select, insert, update, delete on all tables in schema ${schema} to ${role}`);
   const url = Object.assign(new URL(database.address!), { username: role });
 
@@ -149,26 +161,29 @@ test("a role without DDL rights can verify and work, and is told what to do on a
 
 const bouncerUrl = process.env.TIDEMARK_TEST_PGBOUNCER_URL;
 
-test.skipIf(!bouncerUrl)("eight processes migrate, append and compact through PgBouncer in transaction mode", async () => {
-  const { api } = await setup();
-  const server = await api.listen();
-  const name = `test_${randomUUID().slice(0, 8)}`;
-  const admin = createPool(serverUrl);
-  await admin.query(`create database ${name}`);
-  onTestFinished(async () => {
-    await server.close();
-    await admin.query(`drop database ${name} with (force)`);
-  });
-  const database = Object.assign(new URL(bouncerUrl!), { pathname: name }).href;
+test.skipIf(!bouncerUrl)(
+  "eight processes migrate, append and compact through PgBouncer in transaction mode",
+  async () => {
+    const { api } = await setup();
+    const server = await api.listen();
+    const name = `test_${randomUUID().slice(0, 8)}`;
+    const admin = createPool(serverUrl);
+    await admin.query(`create database ${name}`);
+    onTestFinished(async () => {
+      await server.close();
+      await admin.query(`drop database ${name} with (force)`);
+    });
+    const database = Object.assign(new URL(bouncerUrl!), { pathname: name }).href;
 
-  const work = (index: number) => `await go();
+    const work = (index: number) => `await go();
     const params = { model: "claude-opus-5-6", max_tokens: 99 };
     const store = await openStore({ database, client, params }), chat = store.conversation("chat");
     for (let n = 1; n <= 3; n++) { await chat.send("#" + (${index * 3} + n)); await chat.compact(); }
     await store.close(); say("done");`;
-  await race(8, work, { database, url: server.url });
-  const store = await openStore({ database });
-  const seen = markers(api.expand(await store.conversation("chat").messages()));
-  await store.close();
-  expect(seen.toSorted((a, b) => a - b)).toEqual(range(1, 24));
-});
+    await race(8, work, { database, url: server.url });
+    const store = await openStore({ database });
+    const seen = markers(api.expand(await store.conversation("chat").messages()));
+    await store.close();
+    expect(seen.toSorted((a, b) => a - b)).toEqual(range(1, 24));
+  },
+);

@@ -9,7 +9,10 @@ import { user } from "../support/messages.ts";
 
 test("a borrowed connection keeps its pragmas and its integer mode, and stays open", async () => {
   const db = new Database(":memory:").defaultSafeIntegers();
-  const pragmas = () => ["synchronous", "busy_timeout", "secure_delete", "foreign_keys", "user_version"].map((name) => db.pragma(name));
+  const pragmas = () =>
+    ["synchronous", "busy_timeout", "secure_delete", "foreign_keys", "user_version"].map((name) =>
+      db.pragma(name),
+    );
   const before = pragmas();
   const store = await openStore({ database: db });
   await store.conversation("chat").append(user("hi"));
@@ -42,7 +45,11 @@ test("with the documented filter, the host's drizzle-kit push leaves our tables 
   await store.close();
 
   const config = join(dirname(database.source), "drizzle.config.json");
-  const host = { dialect: "sqlite", schema: resolve("examples/host-schema.ts"), dbCredentials: { url: database.source } };
+  const host = {
+    dialect: "sqlite",
+    schema: resolve("examples/host-schema.ts"),
+    dbCredentials: { url: database.source },
+  };
   writeFileSync(config, JSON.stringify({ ...host, tablesFilter: ["!tidemark_*"] }));
   execFileSync("npx", ["drizzle-kit", "push", "--force", "--config", config]);
   expect(await database.query("select count(*) as tickets from tickets")).toEqual([{ tickets: 0 }]);

@@ -1,13 +1,14 @@
-import { sql, type SQL } from "drizzle-orm";
-import { archiveStatements } from "../queries/moves.ts";
-import type { Commit, HeadRecord, LiveRecord, Write } from "../records.ts";
+import { is, sql, type SQL } from "drizzle-orm";
+import { PgTable } from "drizzle-orm/pg-core";
+import { portableStatements } from "../queries/writes.ts";
+import type { Commit, HeadRecord, LiveRecord, PortableWrite, Write } from "../records.ts";
 import type { Reading, Storage } from "../storage.ts";
 import type { Connection, Retrying } from "./connection.ts";
 import { POSTGRES } from "./dialect.ts";
 import type { Query, RowMode } from "./driver.ts";
 import { commitUnknown } from "./errors.ts";
 import { selectSnapshot, selectVersion, toReading } from "./reads.ts";
-import { conversations } from "./schema.ts";
+import * as tables from "./schema.ts";
 import {
   compile,
   guardedCommit,
@@ -82,6 +83,18 @@ export class PostgresStorage implements Storage {
     });
   }
 
+  async vacuum(): Promise<void> {
+    await this.#select(
+      compile(
+        sql`vacuum (analyze) ${sql.join(
+          Object.values(tables).filter((table) => is(table, PgTable)),
+          sql`, `,
+        )}`,
+      ),
+      "array",
+    );
+  }
+
   close(): Promise<void> {
     return this.#release();
   }
@@ -96,17 +109,19 @@ export class PostgresStorage implements Storage {
 }
 
 function statementsOf(id: string, write: Write): Statement[] {
-  if (write.kind === "archive") return archiveStatements(id, write).map(compile);
   if (write.kind === "updateCompaction") return [updateCompaction(write)];
-  return insertionsOf(id, write)!.map(plainInsert);
+  return (
+    insertionsOf(id, write)?.map(plainInsert) ??
+    portableStatements(POSTGRES, id, write as PortableWrite).map(compile)
+  );
 }
 
 /** A repeated commit found the head changed: by its own first try, or by someone else? */
-async function hasLanded(query: Query, { before, head }: Commit): Promise<boolean> {
-  const { text, values } = compile(sql`select trail from ${conversations} where id = ${head.id}`);
+async function hasLanded(query: Query, { before, head, writes }: Commit): Promise<boolean> {
+  const { text, values } = compile(sql`select trail from ${tables.conversations} where id = ${head.id}`);
   const [{ trail } = { trail: "" }] = await query<{ trail: string }>(text, values);
   const holds = (version: string): boolean => trail.includes(version.slice(0, TRAIL.mark));
-  if (holds(head.version)) return true;
+  if (holds(head.version) || (trail === "" && writes[0]?.kind === "erase")) return true;
   const reachesBack = before ? holds(before.version) : trail.length < TRAIL.mark * TRAIL.marks;
   if (reachesBack) return false;
   throw commitUnknown();

@@ -38,6 +38,7 @@ export const conversations = pgTable(
     trail: text("trail").notNull(),
   },
   (table) => [
+    index("tidemark_conversations_created").on(table.createdAt, table.id),
     index("tidemark_conversations_due")
       .on(table.dueAt, table.id)
       .where(sql`due_at is not null`),
@@ -126,7 +127,10 @@ export const usage = pgTable(
     createdAt: time("created_at").notNull(),
     usage: text("usage").notNull(),
   },
-  (table) => [index("tidemark_usage_conversation").on(table.conversationId)],
+  (table) => [
+    index("tidemark_usage_conversation").on(table.conversationId),
+    index("tidemark_usage_created").on(table.createdAt),
+  ],
 );
 
 /** Equal settings are stored once, however many conversations have them. */
@@ -140,13 +144,30 @@ export const settingsUses = pgTable(
   "tidemark_settings_uses",
   {
     conversationId: text("conversation_id").notNull(),
-    // The foreign key settles the race between deleting unused settings and starting to use them.
+    // A new use locks its settings through this key, so a delete that finds them unused cannot be wrong.
     hash: text("hash")
       .notNull()
-      .references(() => settings.hash),
+      .references(() => settings.hash, { onDelete: "cascade" }),
   },
   (table) => [
     primaryKey({ name: "tidemark_settings_uses_pkey", columns: [table.conversationId, table.hash] }),
     index("tidemark_settings_uses_hash").on(table.hash),
+  ],
+);
+
+/** Summaries that wait in a Message Batch. */
+export const batchItems = pgTable(
+  "tidemark_batch_items",
+  {
+    compactionId: text("compaction_id").primaryKey(),
+    conversationId: text("conversation_id"),
+    account: text("account"),
+    batchId: text("batch_id").notNull(),
+    workspaceId: text("workspace_id"),
+    createdAt: time("created_at").notNull(),
+  },
+  (table) => [
+    index("tidemark_batch_items_batch").on(table.batchId),
+    index("tidemark_batch_items_conversation").on(table.conversationId),
   ],
 );

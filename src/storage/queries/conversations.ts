@@ -1,5 +1,87 @@
-import { sql } from "drizzle-orm";
-import type { Sql } from "../storage.ts";
+import { setImmediate as nextTurn } from "node:timers/promises";
+import { sql, type SQL } from "drizzle-orm";
+import type { HeadRecord } from "../records.ts";
+import type { Dialect, Sql } from "../storage.ts";
+import { allOf, asNumber } from "./fragments.ts";
+
+/** Top-level metadata keys, and the values that they must have. */
+export type MetadataFilter = Readonly<Record<string, string | number | boolean | null>>;
+
+export interface HeadFilter {
+  readonly id?: string | undefined;
+  readonly idPrefix?: string | undefined;
+  readonly metadata?: MetadataFilter | undefined;
+  readonly account?: string | undefined;
+  readonly minTokens?: number | undefined;
+  readonly idleSince?: number | undefined;
+  readonly dueBy?: number | undefined;
+  readonly archivedBefore?: number | undefined;
+}
+
+/** Each has an index. `due` holds only the conversations that are over their threshold. */
+export type HeadOrder = "id" | "newest" | "due";
+export type HeadCursor = Pick<HeadRecord, "id" | "createdAt" | "dueAt">;
+
+export interface HeadPage {
+  readonly order: HeadOrder;
+  readonly after?: HeadCursor | undefined;
+  readonly through?: HeadCursor | undefined;
+  readonly limit: number;
+  readonly offset?: number;
+}
+
+const PAGE_ROWS = 200;
+/** How many rows one statement may pass over, however few of them match. */
+const WINDOW_ROWS = 5000;
+
+export function selectHeads(
+  db: Sql,
+  filter: HeadFilter,
+  { order, after, through, limit, offset = 0 }: HeadPage,
+): Promise<HeadRecord[]> {
+  const { dialect } = db;
+  const { columns, direction, valuesOf } = ORDERS[order];
+  const [onward, upTo] = direction === "asc" ? [sql`>`, sql`<=`] : [sql`<`, sql`>=`];
+  const key = sql.raw(`(${columns.join(", ")})`);
+  const where = allOf(
+    matching(dialect, filter),
+    order === "due" && sql`due_at is not null`,
+    after && sql`${key} ${onward} (${valuesOf(after, dialect)})`,
+    through && sql`${key} ${upTo} (${valuesOf(through, dialect)})`,
+  );
+  return db.select(sql`
+    select id, version, epoch, metadata, account, settings_hash as "settingsHash", last_seq as "lastSeq",
+      context_tokens as "contextTokens", ${asNumber(sql`context_bytes`)} as "contextBytes",
+      ${asNumber(sql`due_at`)} as "dueAt", state,
+      ${dialect.millis(sql`created_at`)} as "createdAt", ${dialect.millis(sql`updated_at`)} as "updatedAt"
+    from tidemark_conversations as c where ${where}
+    order by ${sql.raw(columns.map((column) => `${column} ${direction}`).join(", "))} limit ${limit} offset ${offset}`);
+}
+
+/** Every match, in steps that each take a bounded time and leave the event loop free between them. */
+export async function* scanHeads(
+  db: Sql,
+  filter: HeadFilter,
+  order: HeadOrder,
+  from?: HeadCursor,
+): AsyncGenerator<HeadRecord> {
+  for (let after = from; ; await nextTurn()) {
+    const [through] = await selectHeads(db, {}, { order, after, limit: 1, offset: WINDOW_ROWS });
+    for (let isFull = true; isFull;) {
+      const page = await selectHeads(db, filter, { order, after, through, limit: PAGE_ROWS });
+      yield* page;
+      after = page.at(-1) ?? after;
+      isFull = page.length === PAGE_ROWS;
+      if (isFull) await nextTurn();
+    }
+    if (!through || (order === "due" && through.dueAt! > (filter.dueBy ?? Infinity))) return;
+    after = through;
+  }
+}
+
+export async function selectHead(db: Sql, id: string): Promise<HeadRecord | undefined> {
+  return (await selectHeads(db, { id }, { order: "id", limit: 1 }))[0];
+}
 
 export async function selectSettings(db: Sql, hash: string): Promise<string | undefined> {
   const [row] = await db.select<{ json: string }>(
@@ -11,3 +93,32 @@ export async function selectSettings(db: Sql, hash: string): Promise<string | un
 export function selectStates(db: Sql, ids: readonly string[]): Promise<{ id: string; state: string }[]> {
   return db.select(sql`select id, state from tidemark_conversations where ${db.dialect.oneOf(sql`id`, ids)}`);
 }
+
+/** Conditions on `tidemark_conversations as c`. */
+export function matching(dialect: Dialect, filter: HeadFilter): SQL {
+  const { id, idPrefix, metadata, account, minTokens, idleSince, dueBy, archivedBefore } = filter;
+  return allOf(
+    id !== undefined && sql`c.id = ${id}`,
+    idPrefix !== undefined && sql`substr(c.id, 1, length(${idPrefix})) = ${idPrefix}`,
+    metadata && dialect.hasFields(sql`c.metadata`, JSON.stringify(metadata)),
+    account !== undefined && sql`c.account = ${account}`,
+    minTokens !== undefined && sql`c.context_tokens >= ${minTokens}`,
+    idleSince !== undefined && sql`c.updated_at <= ${dialect.time(idleSince)}`,
+    dueBy !== undefined && sql`c.due_at <= ${dueBy}`,
+    archivedBefore !== undefined &&
+      sql`exists (select 1 from tidemark_archive as a where a.conversation_id = c.id and a.created_at <= ${dialect.time(archivedBefore)})`,
+  );
+}
+
+const ORDERS: Record<
+  HeadOrder,
+  { columns: string[]; direction: "asc" | "desc"; valuesOf: (cursor: HeadCursor, dialect: Dialect) => SQL }
+> = {
+  id: { columns: ["id"], direction: "asc", valuesOf: ({ id }) => sql`${id}` },
+  newest: {
+    columns: ["created_at", "id"],
+    direction: "desc",
+    valuesOf: ({ createdAt, id }, dialect) => sql`${dialect.time(createdAt)}, ${id}`,
+  },
+  due: { columns: ["due_at", "id"], direction: "asc", valuesOf: ({ dueAt, id }) => sql`${dueAt}, ${id}` },
+};

@@ -1,25 +1,49 @@
-import { sql } from "drizzle-orm";
-import type { CallKind, HeadRecord, UsageRecord } from "../records.ts";
-import type { Sql } from "../storage.ts";
-import { asNumber } from "./fragments.ts";
+import { sql, type SQL } from "drizzle-orm";
+import type { HeadRecord, UsageRecord } from "../records.ts";
+import type { Dialect, Sql } from "../storage.ts";
+import { matching, type MetadataFilter } from "./conversations.ts";
+import { allOf, asNumber } from "./fragments.ts";
 
-export interface UsageSums {
-  calls: number;
-  inputTokens: number;
-  outputTokens: number;
-  cacheReadTokens: number;
-  cacheWriteTokens: number;
+export const USAGE_GROUPS = ["day", "account", "model", "kind"] as const;
+export type UsageGroup = (typeof USAGE_GROUPS)[number];
+
+export interface UsageQuery {
+  readonly by: readonly UsageGroup[];
+  readonly conversationId?: string | undefined;
+  readonly account?: string | undefined;
+  readonly metadata?: MetadataFilter | undefined;
+  readonly from?: number | undefined;
+  readonly to?: number | undefined;
 }
 
 const SUMS = sql`
   ${asNumber(sql`count(*)`)} as calls,
-  ${asNumber(sql`sum(input_tokens)`)} as "inputTokens",
-  ${asNumber(sql`sum(output_tokens)`)} as "outputTokens",
-  ${asNumber(sql`sum(cache_read_tokens)`)} as "cacheReadTokens",
-  ${asNumber(sql`sum(cache_write_tokens)`)} as "cacheWriteTokens"`;
+  ${asNumber(sql`coalesce(sum(input_tokens), 0)`)} as "inputTokens",
+  ${asNumber(sql`coalesce(sum(output_tokens), 0)`)} as "outputTokens",
+  ${asNumber(sql`coalesce(sum(cache_read_tokens), 0)`)} as "cacheReadTokens",
+  ${asNumber(sql`coalesce(sum(cache_write_tokens), 0)`)} as "cacheWriteTokens"`;
 
-export function selectConversationUsage(db: Sql, id: string): Promise<(UsageSums & { kind: CallKind })[]> {
-  return db.select(sql`select kind, ${SUMS} from tidemark_usage where conversation_id = ${id} group by kind`);
+export function selectUsageSums<Row>(
+  db: Sql,
+  { by, conversationId, account, metadata, from, to }: UsageQuery,
+): Promise<Row[]> {
+  const { dialect } = db;
+  const groups = by.map(
+    (name) =>
+      sql`${name === "day" ? dialect.day(sql`created_at`) : sql.raw(name)} as ${sql.identifier(name)}`,
+  );
+  const positions = sql.raw(by.map((_, index) => index + 1).join(", "));
+  const where = allOf(
+    conversationId !== undefined && sql`conversation_id = ${conversationId}`,
+    account !== undefined && sql`account = ${account}`,
+    metadata &&
+      sql`conversation_id in (select id from tidemark_conversations as c where ${matching(dialect, { metadata })})`,
+    from !== undefined && sql`created_at >= ${dialect.time(from)}`,
+    to !== undefined && sql`created_at < ${dialect.time(to)}`,
+  );
+  return db.select(sql`
+    select ${sql.join([...groups, SUMS], sql`, `)} from tidemark_usage where ${where}
+    ${by.length > 0 ? sql`group by ${positions} order by ${positions}` : undefined}`);
 }
 
 /** Records a call that no commit could. If its conversation has been deleted, the row goes without an id. */
@@ -29,13 +53,15 @@ export function insertLateUsage(
   record: UsageRecord,
 ): Promise<void> {
   const { dialect } = db;
-  return db.execute([
-    sql`insert into tidemark_usage (conversation_id, account, kind, model, request_id,
-          input_tokens, output_tokens, cache_read_tokens, cache_write_tokens, usage, created_at)
-        values (
-          (select id from tidemark_conversations where id = ${head.id} and created_at = ${dialect.time(head.createdAt)}),
-          ${record.account}, ${record.kind}, ${record.model}, ${record.requestId},
-          ${record.inputTokens}, ${record.outputTokens}, ${record.cacheReadTokens}, ${record.cacheWriteTokens},
-          ${record.usage}, ${dialect.time(record.createdAt)})`,
-  ]);
+  const id = sql`(select id from tidemark_conversations where id = ${head.id} and created_at = ${dialect.time(head.createdAt)})`;
+  return db.execute([usageInsert(dialect, id, record)]);
+}
+
+export function usageInsert(dialect: Dialect, conversationId: SQL, record: UsageRecord): SQL {
+  return sql`
+    insert into tidemark_usage (conversation_id, account, kind, model, request_id,
+      input_tokens, output_tokens, cache_read_tokens, cache_write_tokens, usage, created_at)
+    select ${conversationId}, ${record.account}, ${record.kind}, ${record.model}, ${record.requestId},
+      ${record.inputTokens}, ${record.outputTokens}, ${record.cacheReadTokens}, ${record.cacheWriteTokens},
+      ${record.usage}, ${dialect.time(record.createdAt)}`;
 }

@@ -23,6 +23,7 @@ export const conversations = sqliteTable(
     state: text("state").notNull(),
   },
   (table) => [
+    index("tidemark_conversations_created").on(table.createdAt, table.id),
     index("tidemark_conversations_due")
       .on(table.dueAt, table.id)
       .where(sql`due_at is not null`),
@@ -111,7 +112,10 @@ export const usage = sqliteTable(
     createdAt: integer("created_at").notNull(),
     usage: text("usage").notNull(),
   },
-  (table) => [index("tidemark_usage_conversation").on(table.conversationId)],
+  (table) => [
+    index("tidemark_usage_conversation").on(table.conversationId),
+    index("tidemark_usage_created").on(table.createdAt),
+  ],
 );
 
 /** Equal settings are stored once, however many conversations have them. */
@@ -127,5 +131,22 @@ export const settingsUses = sqliteTable(
   (table) => [
     primaryKey({ columns: [table.conversationId, table.hash] }),
     index("tidemark_settings_uses_hash").on(table.hash),
+  ],
+);
+
+/** Summaries that wait in a Message Batch. */
+export const batchItems = sqliteTable(
+  "tidemark_batch_items",
+  {
+    compactionId: text("compaction_id").primaryKey(),
+    conversationId: text("conversation_id"),
+    account: text("account"),
+    batchId: text("batch_id").notNull(),
+    workspaceId: text("workspace_id"),
+    createdAt: integer("created_at").notNull(),
+  },
+  (table) => [
+    index("tidemark_batch_items_batch").on(table.batchId),
+    index("tidemark_batch_items_conversation").on(table.conversationId),
   ],
 );

@@ -2,7 +2,7 @@ import type { Database } from "better-sqlite3";
 import { eq, type SQL } from "drizzle-orm";
 import { drizzle, type BetterSQLite3Database } from "drizzle-orm/better-sqlite3";
 import { SQLiteSyncDialect } from "drizzle-orm/sqlite-core";
-import { archiveStatements } from "../queries/moves.ts";
+import { portableStatements } from "../queries/writes.ts";
 import type { Commit, HeadRecord, LiveRecord, Write } from "../records.ts";
 import type { Reading, Storage } from "../storage.ts";
 import type { Connection } from "./connection.ts";
@@ -60,6 +60,17 @@ export class SqliteStorage implements Storage {
     return this.#connection.write(() => this.#runAll(statements));
   }
 
+  /** Only after this is deleted text gone from the file and its log. It blocks while it rewrites the file. */
+  async vacuum(): Promise<void> {
+    const connection = this.#connection;
+    await connection.run(() => connection.prepare("vacuum").run());
+    await connection.run(() => {
+      const { busy } = connection.prepare("pragma wal_checkpoint(truncate)").get() as { busy: number };
+      // A checkpoint that a reader holds up says so in its answer, and does not fail.
+      if (busy) throw Object.assign(new Error("The log is in use"), { code: "SQLITE_BUSY" });
+    });
+  }
+
   async close(): Promise<void> {
     this.#release();
   }
@@ -82,8 +93,6 @@ export class SqliteStorage implements Storage {
       case "insert":
         for (const record of write.records) statements.insertMessage.run({ conversationId, ...record });
         return;
-      case "archive":
-        return this.#runAll(archiveStatements(conversationId, write));
       case "usage":
         return void statements.insertUsage.run({ conversationId, ...write.record });
       case "settings":
@@ -100,6 +109,8 @@ export class SqliteStorage implements Storage {
         return this.#runAll([
           this.#orm.update(compactions).set(write.changes).where(eq(compactions.id, write.id)).getSQL(),
         ]);
+      default:
+        return this.#runAll(portableStatements(SQLITE, conversationId, write));
     }
   }
 

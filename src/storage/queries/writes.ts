@@ -1,0 +1,48 @@
+import { sql, type SQL } from "drizzle-orm";
+import type { PortableWrite } from "../records.ts";
+import type { Dialect } from "../storage.ts";
+
+const COLUMNS = sql.raw(
+  "conversation_id, seq, role, content, extra, metadata, marks, reply, key, created_at",
+);
+
+/** The writes that move or remove rows. They do it inside the database, in SQL that both dialects share. */
+export function portableStatements(dialect: Dialect, id: string, write: PortableWrite): SQL[] {
+  const own = sql`conversation_id = ${id}`;
+  switch (write.kind) {
+    case "archive": {
+      const range = sql`${own} and seq between ${write.from} and ${write.through}`;
+      return [
+        sql`insert into tidemark_archive (${COLUMNS}, reason, compaction_id, left_at_seq)
+            select ${COLUMNS}, ${write.reason}, ${write.compactionId}, ${write.atSeq}
+            from tidemark_messages where ${range} and seq not in ${[0, ...write.except]}`,
+        sql`delete from tidemark_messages where ${range}`,
+      ];
+    }
+    case "collect":
+      return [sql`delete from tidemark_batch_items where compaction_id = ${write.compactionId}`];
+    case "prune":
+      return [sql`delete from tidemark_archive where ${own} and seq <= ${write.through}`];
+    case "erase":
+      return erase(dialect, id);
+  }
+}
+
+function erase(dialect: Dialect, id: string): SQL[] {
+  const own = sql`conversation_id = ${id}`;
+  const ownSettings = sql`select hash from tidemark_settings_uses where ${own}`;
+  const otherUses = sql`select 1 from tidemark_settings_uses as other where other.hash = s.hash and other.conversation_id <> ${id}`;
+  return [
+    sql`delete from tidemark_messages where ${own}`,
+    sql`delete from tidemark_archive where ${own}`,
+    sql`delete from tidemark_compactions where ${own}`,
+    // Locked first, or two conversations deleted at once would each leave their settings to the other.
+    dialect.locking(sql`select 1 from tidemark_settings where hash in (${ownSettings}) order by hash`),
+    sql`delete from tidemark_settings as s where hash in (${ownSettings}) and not exists (${otherUses})`,
+    sql`delete from tidemark_settings_uses where ${own}`,
+    // What was billed, or will be, stays on the books, under its account alone.
+    sql`update tidemark_usage set conversation_id = null where ${own}`,
+    sql`update tidemark_batch_items set conversation_id = null where ${own}`,
+    sql`delete from tidemark_conversations where id = ${id}`,
+  ];
+}

@@ -1,0 +1,46 @@
+import type { StopReason } from "../runtime/sweep-report.ts";
+
+/** What a sweep may still spend. Tokens are set aside by estimate before a request, and corrected after it. */
+export class Allowance {
+  readonly #maxTokens: number;
+  #tokensLeft: number;
+  #conversationsLeft: number;
+  #exhausted: StopReason | undefined;
+
+  constructor(limit = Infinity, maxInputTokens = Infinity) {
+    this.#maxTokens = this.#tokensLeft = maxInputTokens;
+    this.#conversationsLeft = limit;
+  }
+
+  get capsTokens(): boolean {
+    return this.#maxTokens < Infinity;
+  }
+
+  /** Why nothing more may start, if that is so. */
+  get exhausted(): StopReason | undefined {
+    return this.#exhausted ?? (this.#conversationsLeft <= 0 ? "limit" : undefined);
+  }
+
+  takeConversation(): void {
+    this.#conversationsLeft--;
+  }
+
+  /** One that was skipped does not count toward the limit. */
+  returnConversation(): void {
+    this.#conversationsLeft++;
+  }
+
+  takeTokens(tokens: number): boolean {
+    if (tokens <= this.#tokensLeft) {
+      this.#tokensLeft -= tokens;
+      return true;
+    }
+    // One that is larger than the whole cap would stop every sweep at the same place.
+    if (tokens <= this.#maxTokens) this.#exhausted = "max_input_tokens";
+    return false;
+  }
+
+  returnTokens(tokens: number): void {
+    this.#tokensLeft += tokens;
+  }
+}

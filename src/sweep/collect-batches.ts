@@ -1,0 +1,112 @@
+import { APIError } from "@anthropic-ai/sdk/core/error";
+import type { BetaMessageBatchResult } from "@anthropic-ai/sdk/resources/beta/messages/batches";
+import { COMPACTION_BETA } from "../history/betas.ts";
+import { classifyFault, type Fault } from "../history/fault.ts";
+import { billedTokens, promptTokens } from "../history/usage.ts";
+import type { Runtime } from "../runtime/runtime.ts";
+import { countTokens } from "../runtime/telemetry.ts";
+import {
+  closeLateItem,
+  selectBatchItems,
+  selectOpenBatches,
+  type BatchItem,
+  type OpenBatch,
+} from "../storage/queries/batches.ts";
+import { selectHead } from "../storage/queries/conversations.ts";
+import { recordBill, toUsageRecord, type Bill } from "../transitions/billing.ts";
+import { resumeClaim, type Order } from "../transitions/claim.ts";
+import { settleFault, settleReply } from "../transitions/settle.ts";
+import { detailOf, type Tally } from "./tally.ts";
+
+/** The API keeps a batch's results for 29 days. */
+const KEPT_MS = 29 * 24 * 3_600_000;
+
+/** Applies the results of every batch that has ended, whichever process submitted it. */
+export async function collectBatches(
+  runtime: Runtime,
+  order: Order,
+  tally: Tally,
+  signal: AbortSignal,
+): Promise<void> {
+  const { storage } = runtime.conversations;
+  for (const batch of await selectOpenBatches(storage)) {
+    if (signal.aborted) return;
+    const items = new Map(
+      (await selectBatchItems(storage, batch.id)).map((item) => [item.compactionId, item]),
+    );
+    try {
+      const isGone = storage.now() - batch.createdAt > KEPT_MS;
+      const results = isGone ? [] : await resultsOf(runtime, batch, signal);
+      for await (const { custom_id: id, result } of results ?? []) {
+        const item = items.get(id);
+        if (item) await collect(runtime, order, item, result, tally);
+        items.delete(id);
+      }
+      // An ended batch has said all that it will.
+      if (results && !signal.aborted) {
+        for (const item of items.values()) await collect(runtime, order, item, { type: "expired" }, tally);
+        items.clear();
+      }
+    } catch (error) {
+      if (!signal.aborted) runtime.events.emit("error", { error });
+    }
+    tally.report.waiting += items.size;
+  }
+}
+
+async function resultsOf(
+  { conversations, api }: Runtime,
+  { id, conversationId, workspaceId }: OpenBatch,
+  signal: AbortSignal,
+): Promise<AsyncIterable<{ custom_id: string; result: BetaMessageBatchResult }> | undefined> {
+  const head = conversationId === null ? undefined : await selectHead(conversations.storage, conversationId);
+  // With every conversation in it deleted, nothing says which tenant's key can read it.
+  if (!head && api.variesByConversation) return undefined;
+  const { batches } = (await api.clientFor(head ?? { id: "", metadata: null })).beta.messages;
+  const headers = { betas: [COMPACTION_BETA], ...(workspaceId && { workspace_id: workspaceId }) };
+  const batch = await batches?.retrieve(id, headers, { signal });
+  return batch?.processing_status === "ended" ? batches!.results(id, headers, { signal }) : undefined;
+}
+
+async function collect(
+  { conversations }: Runtime,
+  order: Order,
+  item: BatchItem,
+  result: BetaMessageBatchResult,
+  tally: Tally,
+): Promise<void> {
+  const { compactionId, conversationId: id } = item;
+  const { storage } = conversations;
+  const bill: Bill | undefined =
+    result.type === "succeeded"
+      ? { kind: "compaction", envelope: result.message, requestId: null }
+      : undefined;
+  const usage = billedTokens(bill?.envelope.usage);
+
+  const settled =
+    id !== null &&
+    (await conversations.visit(id, () =>
+      conversations.transact(id, (draft) => {
+        const attempt = resumeClaim(draft, order, compactionId);
+        if (!attempt) return undefined;
+        draft.writes.push({ kind: "collect", compactionId });
+        if (bill) recordBill(draft, bill);
+        return result.type === "succeeded"
+          ? settleReply(draft, order, attempt, result.message)
+          : settleFault(draft, order, attempt, faultOf(result));
+      }),
+    ));
+  if (settled) return tally.add(detailOf(id, settled.compaction, promptTokens(usage)), usage);
+
+  const record = bill && toUsageRecord(bill, item.account, storage.now());
+  await closeLateItem(storage, compactionId, record);
+  if (record) countTokens(record);
+  tally.add({ id: id ?? "", status: "skipped", reason: "stale", inputTokens: promptTokens(usage) }, usage);
+}
+
+function faultOf(result: BetaMessageBatchResult): Fault {
+  if (result.type === "errored")
+    return classifyFault(new APIError(undefined, result.error, undefined, undefined));
+  // Nothing was billed and nothing was wrong with it, so the next sweep may simply try again.
+  return { kind: "aborted", description: `The batch was ${result.type} before this summary was made.` };
+}

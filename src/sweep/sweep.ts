@@ -1,0 +1,200 @@
+import { setMaxListeners } from "node:events";
+import { peekPlan } from "../compaction/compact-now.ts";
+import { runCompaction } from "../compaction/run-compaction.ts";
+import { describe, type Fault } from "../history/fault.ts";
+import { promptTokens, type TokenCounts } from "../history/usage.ts";
+import type { Client } from "../runtime/client.ts";
+import type { Runtime } from "../runtime/runtime.ts";
+import { Stopper } from "../runtime/stopper.ts";
+import type { StopReason, SweepDetail, SweepReport } from "../runtime/sweep-report.ts";
+import { traced } from "../runtime/telemetry.ts";
+import { scanHeads, type MetadataFilter } from "../storage/queries/conversations.ts";
+import type { HeadRecord } from "../storage/records.ts";
+import type { Order } from "../transitions/claim.ts";
+import { NO_CONFIG, type Params } from "../transitions/config.ts";
+import { Allowance } from "./allowance.ts";
+import { ClientHealth } from "./client-health.ts";
+import { collectBatches } from "./collect-batches.ts";
+import { detailOf, Tally, type OnProgress } from "./tally.ts";
+import { BatchSubmitter } from "./submit-batches.ts";
+import { Throttle } from "./throttle.ts";
+
+export interface SweepOptions {
+  /** Compacts conversations of at least this size. Without it, each is due by its own stored policy. */
+  minTokens?: number | undefined;
+  /** Only those with no new message for this long. */
+  idleMs?: number | undefined;
+  metadata?: MetadataFilter | undefined;
+  /** How many summaries run at once. Default 4. */
+  concurrency?: number | undefined;
+  requestsPerMinute?: number | undefined;
+  /** The most conversations to compact. */
+  limit?: number | undefined;
+  /** No request starts that would, by its estimate, take the sweep past this. */
+  maxInputTokens?: number | undefined;
+  /** Submits the summaries as Message Batches, at half price, for a later sweep to collect. */
+  batch?: boolean | undefined;
+  /** Reports what it would send, and neither calls nor writes. */
+  dryRun?: boolean | undefined;
+  /** Starts nothing more. Summaries in flight are paid for, so they finish. */
+  signal?: AbortSignal | undefined;
+  onProgress?: OnProgress | undefined;
+}
+
+const DEFAULT_CONCURRENCY = 4;
+
+/** `params` lends only its MCP tokens: each conversation is summarized under its own stored settings. */
+export function sweep(runtime: Runtime, params: Params, options: SweepOptions): Promise<SweepReport> {
+  if (!options.dryRun) runtime.api.assertAvailable();
+  return traced(
+    "sweep",
+    {},
+    () => new Sweep(runtime, params, options).run(),
+    (report) => ({
+      "tidemark.outcome": report.stopped,
+      "tidemark.sweep.applied": report.applied,
+      "tidemark.sweep.failed": report.failed + report.noSummary,
+    }),
+  );
+}
+
+/** Needs no leader: sweeps on many machines may meet at a conversation, and its claim lets one through. */
+class Sweep {
+  readonly #runtime: Runtime;
+  readonly #options: SweepOptions;
+  readonly #order: Order;
+  readonly #stopper: Stopper;
+  readonly #tally: Tally;
+  readonly #throttle: Throttle;
+  readonly #allowance: Allowance;
+  readonly #health = new ClientHealth();
+  readonly #batches: BatchSubmitter;
+
+  constructor(runtime: Runtime, params: Params, options: SweepOptions) {
+    const { minTokens: atTokens, idleMs, concurrency = DEFAULT_CONCURRENCY, onProgress } = options;
+    const idleSince = idleMs === undefined ? undefined : runtime.conversations.storage.now() - idleMs;
+    this.#runtime = runtime;
+    this.#options = options;
+    this.#order = { trigger: "sweep", config: { ...NO_CONFIG, params }, atTokens, idleSince };
+    this.#stopper = new Stopper(runtime.activity.closing, options.signal);
+    setMaxListeners(0, this.#stopper.signal);
+    this.#tally = new Tally((detail, report) => runtime.events.guard(() => onProgress?.(detail, report)));
+    this.#throttle = new Throttle(concurrency, options.requestsPerMinute, this.#stopper.signal);
+    this.#allowance = new Allowance(options.limit, options.maxInputTokens);
+    this.#batches = new BatchSubmitter(runtime, this.#order, (detail, client, fault) =>
+      this.#record(detail, client, fault),
+    );
+  }
+
+  async run(): Promise<SweepReport> {
+    const { queue } = this.#throttle;
+    const { report } = this.#tally;
+    let cutShort = false;
+    try {
+      if (!this.#options.dryRun)
+        await collectBatches(this.#runtime, this.#order, this.#tally, this.#stopper.signal);
+      for await (const head of this.#candidates()) {
+        await queue.onSizeLessThan(1);
+        // Those still running may yet be skipped, and give their place back.
+        if (this.#allowance.exhausted === "limit") await queue.onIdle();
+        if ((cutShort = this.#reasonToStop() !== undefined)) break;
+        this.#allowance.takeConversation();
+        void queue.add(() => this.#visit(head));
+      }
+    } finally {
+      await queue.onIdle();
+      this.#stopper.dispose();
+      await this.#batches.flush();
+    }
+    const reason = this.#reasonToStop();
+    report.stopped = reason && (cutShort || reason !== "limit") ? reason : "done";
+    return report;
+  }
+
+  #candidates(): AsyncIterable<HeadRecord> {
+    const { storage } = this.#runtime.conversations;
+    const { metadata, minTokens } = this.#options;
+    const filter = { metadata, idleSince: this.#order.idleSince };
+    if (minTokens !== undefined) return scanHeads(storage, { ...filter, minTokens }, "id");
+    return scanHeads(storage, { ...filter, dueBy: storage.now() }, "due");
+  }
+
+  #reasonToStop(): StopReason | undefined {
+    const { activity, api } = this.#runtime;
+    if (this.#stopper.signal.aborted) return activity.closing.aborted ? "closed" : "aborted";
+    if (this.#tally.report.stoppedClients.length > 0 && !api.variesByConversation) return "client_failed";
+    return this.#allowance.exhausted;
+  }
+
+  /** Never throws: one bad conversation must not end the sweep. */
+  async #visit(head: HeadRecord): Promise<void> {
+    const { id } = head;
+    try {
+      const reason = this.#reasonToStop();
+      const isWanted = reason === undefined || reason === "limit";
+      const counts = isWanted && (await this.#runtime.conversations.visit(id, () => this.#compact(head)));
+      if (!counts) this.#allowance.returnConversation();
+    } catch (error) {
+      this.#tally.add({ id, status: "failed", reason: describe(error) });
+    }
+  }
+
+  /** Answers whether the conversation counts toward the limit. */
+  async #compact(head: HeadRecord): Promise<boolean> {
+    const { id } = head;
+    const { dryRun, batch } = this.#options;
+    if (dryRun) return this.#plan(id);
+    const client = await this.#runtime.api.clientFor(head);
+    if (this.#health.isStopped(client)) return this.#skip(id, "client_stopped");
+    if (batch && !client.beta.messages.batches) return this.#skip(id, "batches_unsupported");
+
+    let reserved = 0;
+    const affords = async (order: Order): Promise<boolean> => {
+      if (!this.#allowance.capsTokens) return true;
+      const plan = await peekPlan(this.#runtime, id, order);
+      const tokens = typeof plan === "string" ? 0 : plan.stageTokens;
+      if (!this.#allowance.takeTokens(tokens)) return false;
+      reserved += tokens;
+      return true;
+    };
+    if (!(await affords(this.#order))) return this.#skip(id, "max_input_tokens");
+    if (batch) return this.#batches.add(id, client);
+
+    const mayContinue = async (order: Order): Promise<boolean> =>
+      !this.#stopper.signal.aborted && affords(order);
+    const run = await runCompaction(this.#runtime, id, this.#order, {
+      client,
+      pace: this.#throttle,
+      mayContinue,
+    });
+    this.#allowance.returnTokens(reserved - promptTokens(run.usage));
+    if (run.skipped) return this.#skip(id, run.skipped);
+    if (!run.failure) this.#throttle.succeeded();
+    this.#record(detailOf(id, run.last, promptTokens(run.usage)), client, run.failure?.fault, run.usage);
+    return true;
+  }
+
+  async #plan(id: string): Promise<boolean> {
+    const plan = await peekPlan(this.#runtime, id, this.#order);
+    if (typeof plan === "string") return this.#skip(id, plan);
+    if (!this.#allowance.takeTokens(plan.targetTokens)) return this.#skip(id, "max_input_tokens");
+    this.#tally.add({
+      id,
+      status: "planned",
+      watermark: plan.target.watermark,
+      inputTokens: plan.targetTokens,
+    });
+    return true;
+  }
+
+  #skip(id: string, reason: string): false {
+    this.#tally.add({ id, status: "skipped", reason });
+    return false;
+  }
+
+  #record(detail: SweepDetail, client: Client, fault: Fault | undefined, usage?: TokenCounts): void {
+    if (detail.status !== "skipped" && this.#health.note(client, fault))
+      this.#tally.report.stoppedClients.push(fault!.description);
+    this.#tally.add(detail, usage);
+  }
+}
