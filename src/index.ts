@@ -1,6 +1,8 @@
 export { TidemarkError, type ErrorCode } from "./errors.ts";
 export { LIMITS } from "./limits.ts";
 export { openStore } from "./store/open-store.ts";
+export { schemaSql } from "./store/schema-sql.ts";
+export { recallTool } from "./turn/recall-tool.ts";
 
 export type { CompactResult } from "./compaction/compact-now.ts";
 export type { ToolCall } from "./history/row.ts";
@@ -28,3 +30,8 @@ export type { ListOptions, Page } from "./store/list.ts";
 export type { PruneOptions, PruneReport } from "./store/remove.ts";
 export type { Schedule, ScheduleOptions } from "./sweep/schedule.ts";
 export type { SweepOptions } from "./sweep/sweep.ts";
+export type { CheckOptions, CheckReport } from "./store/check-store.ts";
+export type { Explanation } from "./store/explain.ts";
+export type { SearchHit, SearchOptions } from "./store/search.ts";
+export type { ImportSource } from "./transfer/import.ts";
+export type { ExportRecord, PlainRecord } from "./transfer/records.ts";

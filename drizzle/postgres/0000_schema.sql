@@ -56,6 +56,8 @@ CREATE TABLE "tidemark_conversations" (
 	"last_seq" integer NOT NULL,
 	"settings_hash" text,
 	"due_at" bigint,
+	"indexed_seq" integer NOT NULL,
+	"unindexed" integer NOT NULL,
 	"version" text NOT NULL,
 	"epoch" text NOT NULL,
 	"state" text NOT NULL,
@@ -74,6 +76,13 @@ CREATE TABLE "tidemark_messages" (
 	"reply" text,
 	"key" text,
 	CONSTRAINT "tidemark_messages_pkey" PRIMARY KEY("conversation_id","seq")
+);
+--> statement-breakpoint
+CREATE TABLE "tidemark_search" (
+	"id" bigint PRIMARY KEY GENERATED ALWAYS AS IDENTITY (sequence name "tidemark_search_id_seq" INCREMENT BY 1 MINVALUE 1 MAXVALUE 9223372036854775807 START WITH 1 CACHE 1),
+	"conversation_id" text NOT NULL,
+	"seq" integer NOT NULL,
+	"terms" "tsvector" NOT NULL
 );
 --> statement-breakpoint
 CREATE TABLE "tidemark_settings" (
@@ -109,8 +118,41 @@ CREATE INDEX "tidemark_batch_items_conversation" ON "tidemark_batch_items" USING
 CREATE UNIQUE INDEX "tidemark_compactions_attempt" ON "tidemark_compactions" USING btree ("conversation_id","attempt");--> statement-breakpoint
 CREATE UNIQUE INDEX "tidemark_compactions_running" ON "tidemark_compactions" USING btree ("conversation_id") WHERE status = 'running';--> statement-breakpoint
 CREATE INDEX "tidemark_conversations_created" ON "tidemark_conversations" USING btree ("created_at","id");--> statement-breakpoint
+CREATE INDEX "tidemark_conversations_unindexed" ON "tidemark_conversations" USING btree ("id") WHERE unindexed = 1;--> statement-breakpoint
 CREATE INDEX "tidemark_conversations_due" ON "tidemark_conversations" USING btree ("due_at","id") WHERE due_at is not null;--> statement-breakpoint
 CREATE UNIQUE INDEX "tidemark_messages_key" ON "tidemark_messages" USING btree ("conversation_id","key") WHERE key is not null;--> statement-breakpoint
+CREATE UNIQUE INDEX "tidemark_search_row" ON "tidemark_search" USING btree ("conversation_id","seq");--> statement-breakpoint
+CREATE INDEX "tidemark_search_terms" ON "tidemark_search" USING gin ("terms");--> statement-breakpoint
 CREATE INDEX "tidemark_settings_uses_hash" ON "tidemark_settings_uses" USING btree ("hash");--> statement-breakpoint
 CREATE INDEX "tidemark_usage_conversation" ON "tidemark_usage" USING btree ("conversation_id");--> statement-breakpoint
-CREATE INDEX "tidemark_usage_created" ON "tidemark_usage" USING btree ("created_at");
+CREATE INDEX "tidemark_usage_created" ON "tidemark_usage" USING btree ("created_at");--> statement-breakpoint
+CREATE VIEW "public"."tidemark_status" AS (
+  select c.id, c.account, regexp_replace(replace(c.metadata, E'\\\\', E'\\u005c'), E'\\\\u(0000|d[89a-f]..)', E'\\\\ufffd', 'g')::jsonb as metadata, regexp_replace(replace(s."json", E'\\\\', E'\\u005c'), E'\\\\u(0000|d[89a-f]..)', E'\\\\ufffd', 'g')::jsonb #>> '{params,model}' as model,
+    c.context_tokens, (regexp_replace(replace(s."json", E'\\\\', E'\\u005c'), E'\\\\u(0000|d[89a-f]..)', E'\\\\ufffd', 'g')::jsonb #>> '{policy,atTokens}')::bigint as at_tokens, c.due_at is not null as due,
+    coalesce((select watermark from tidemark_compactions where conversation_id = c.id and status = 'applied' order by attempt desc limit 1), 0) as watermark,
+    (select status from tidemark_compactions where conversation_id = c.id order by attempt desc limit 1) as last_compaction_status,
+    c.created_at as created_at, c.updated_at as updated_at
+  from tidemark_conversations as c left join tidemark_settings as s on s.hash = c.settings_hash
+);--> statement-breakpoint
+CREATE VIEW "public"."tidemark_transcript" AS (
+  select conversation_id, seq, role, reason as state, case when left(content, 1) = '"' then regexp_replace(replace(content, E'\\\\', E'\\u005c'), E'\\\\u(0000|d[89a-f]..)', E'\\\\ufffd', 'g')::jsonb #>> '{}' else (
+      select string_agg(block ->> 'text', chr(10) order by place)
+      from jsonb_array_elements(regexp_replace(replace(content, E'\\\\', E'\\u005c'), E'\\\\u(0000|d[89a-f]..)', E'\\\\ufffd', 'g')::jsonb) with ordinality as blocks (block, place)
+      where block ->> 'type' = 'text') end as text, regexp_replace(replace(content, E'\\\\', E'\\u005c'), E'\\\\u(0000|d[89a-f]..)', E'\\\\ufffd', 'g')::jsonb as content,
+    regexp_replace(replace(metadata, E'\\\\', E'\\u005c'), E'\\\\u(0000|d[89a-f]..)', E'\\\\ufffd', 'g')::jsonb as metadata, compaction_id as compaction_id, created_at as created_at
+  from tidemark_archive
+  union all
+  select conversation_id, seq, role, 'live' as state, case when left(content, 1) = '"' then regexp_replace(replace(content, E'\\\\', E'\\u005c'), E'\\\\u(0000|d[89a-f]..)', E'\\\\ufffd', 'g')::jsonb #>> '{}' else (
+      select string_agg(block ->> 'text', chr(10) order by place)
+      from jsonb_array_elements(regexp_replace(replace(content, E'\\\\', E'\\u005c'), E'\\\\u(0000|d[89a-f]..)', E'\\\\ufffd', 'g')::jsonb) with ordinality as blocks (block, place)
+      where block ->> 'type' = 'text') end as text, regexp_replace(replace(content, E'\\\\', E'\\u005c'), E'\\\\u(0000|d[89a-f]..)', E'\\\\ufffd', 'g')::jsonb as content,
+    regexp_replace(replace(metadata, E'\\\\', E'\\u005c'), E'\\\\u(0000|d[89a-f]..)', E'\\\\ufffd', 'g')::jsonb as metadata, null as compaction_id, created_at as created_at
+  from tidemark_messages
+  where seq > 0 and coalesce(marks, '') not like '%"restates":%'
+);--> statement-breakpoint
+CREATE VIEW "public"."tidemark_usage_by_day" AS (
+  select (created_at at time zone 'UTC')::date as day, account, model, kind, count(*) as calls,
+    sum(input_tokens) as input_tokens, sum(output_tokens) as output_tokens,
+    sum(cache_read_tokens) as cache_read_tokens, sum(cache_write_tokens) as cache_write_tokens
+  from tidemark_usage group by 1, 2, 3, 4
+);

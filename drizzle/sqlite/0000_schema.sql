@@ -61,12 +61,15 @@ CREATE TABLE `tidemark_conversations` (
 	`last_seq` integer NOT NULL,
 	`settings_hash` text,
 	`due_at` integer,
+	`indexed_seq` integer NOT NULL,
+	`unindexed` integer NOT NULL,
 	`version` text NOT NULL,
 	`epoch` text NOT NULL,
 	`state` text NOT NULL
 );
 --> statement-breakpoint
 CREATE INDEX `tidemark_conversations_created` ON `tidemark_conversations` (`created_at`,`id`);--> statement-breakpoint
+CREATE INDEX `tidemark_conversations_unindexed` ON `tidemark_conversations` (`id`) WHERE unindexed = 1;--> statement-breakpoint
 CREATE INDEX `tidemark_conversations_due` ON `tidemark_conversations` (`due_at`,`id`) WHERE due_at is not null;--> statement-breakpoint
 CREATE TABLE `tidemark_messages` (
 	`conversation_id` text NOT NULL,
@@ -83,6 +86,13 @@ CREATE TABLE `tidemark_messages` (
 );
 --> statement-breakpoint
 CREATE UNIQUE INDEX `tidemark_messages_key` ON `tidemark_messages` (`conversation_id`,`key`) WHERE key is not null;--> statement-breakpoint
+CREATE TABLE `tidemark_search` (
+	`id` integer PRIMARY KEY NOT NULL,
+	`conversation_id` text NOT NULL,
+	`seq` integer NOT NULL
+);
+--> statement-breakpoint
+CREATE UNIQUE INDEX `tidemark_search_row` ON `tidemark_search` (`conversation_id`,`seq`);--> statement-breakpoint
 CREATE TABLE `tidemark_settings` (
 	`hash` text PRIMARY KEY NOT NULL,
 	`json` text NOT NULL
@@ -111,4 +121,34 @@ CREATE TABLE `tidemark_usage` (
 );
 --> statement-breakpoint
 CREATE INDEX `tidemark_usage_conversation` ON `tidemark_usage` (`conversation_id`);--> statement-breakpoint
-CREATE INDEX `tidemark_usage_created` ON `tidemark_usage` (`created_at`);
+CREATE INDEX `tidemark_usage_created` ON `tidemark_usage` (`created_at`);--> statement-breakpoint
+CREATE VIEW `tidemark_status` AS 
+  select c.id, c.account, replace(replace(replace(c.metadata, '\\', '\u005c'), '\u0000', '\ufffd'), '\ud', '\ue') as metadata, json_extract(s."json", '$.params.model') as model,
+    c.context_tokens, json_extract(s."json", '$.policy.atTokens') as at_tokens, c.due_at is not null as due,
+    coalesce((select watermark from tidemark_compactions where conversation_id = c.id and status = 'applied' order by attempt desc limit 1), 0) as watermark,
+    (select status from tidemark_compactions where conversation_id = c.id order by attempt desc limit 1) as last_compaction_status,
+    strftime('%Y-%m-%d %H:%M:%f', c.created_at / 1000.0, 'unixepoch') as created_at, strftime('%Y-%m-%d %H:%M:%f', c.updated_at / 1000.0, 'unixepoch') as updated_at
+  from tidemark_conversations as c left join tidemark_settings as s on s.hash = c.settings_hash
+;--> statement-breakpoint
+CREATE VIEW `tidemark_transcript` AS 
+  select conversation_id, seq, role, reason as state, case json_type(content) when 'text' then json_extract(replace(replace(replace(content, '\\', '\u005c'), '\u0000', '\ufffd'), '\ud', '\ue'), '$') else (
+      select group_concat(json_extract(block.value, '$.text'), char(10)) from json_each(replace(replace(replace(content, '\\', '\u005c'), '\u0000', '\ufffd'), '\ud', '\ue')) as block
+      where json_extract(block.value, '$.type') = 'text') end as text, replace(replace(replace(content, '\\', '\u005c'), '\u0000', '\ufffd'), '\ud', '\ue') as content,
+    replace(replace(replace(metadata, '\\', '\u005c'), '\u0000', '\ufffd'), '\ud', '\ue') as metadata, compaction_id as compaction_id, strftime('%Y-%m-%d %H:%M:%f', created_at / 1000.0, 'unixepoch') as created_at
+  from tidemark_archive
+  union all
+  select conversation_id, seq, role, 'live' as state, case json_type(content) when 'text' then json_extract(replace(replace(replace(content, '\\', '\u005c'), '\u0000', '\ufffd'), '\ud', '\ue'), '$') else (
+      select group_concat(json_extract(block.value, '$.text'), char(10)) from json_each(replace(replace(replace(content, '\\', '\u005c'), '\u0000', '\ufffd'), '\ud', '\ue')) as block
+      where json_extract(block.value, '$.type') = 'text') end as text, replace(replace(replace(content, '\\', '\u005c'), '\u0000', '\ufffd'), '\ud', '\ue') as content,
+    replace(replace(replace(metadata, '\\', '\u005c'), '\u0000', '\ufffd'), '\ud', '\ue') as metadata, null as compaction_id, strftime('%Y-%m-%d %H:%M:%f', created_at / 1000.0, 'unixepoch') as created_at
+  from tidemark_messages
+  where seq > 0 and coalesce(marks, '') not like '%"restates":%'
+;--> statement-breakpoint
+CREATE VIEW `tidemark_usage_by_day` AS 
+  select date(created_at / 1000, 'unixepoch') as day, account, model, kind, count(*) as calls,
+    sum(input_tokens) as input_tokens, sum(output_tokens) as output_tokens,
+    sum(cache_read_tokens) as cache_read_tokens, sum(cache_write_tokens) as cache_write_tokens
+  from tidemark_usage group by 1, 2, 3, 4
+;--> statement-breakpoint
+-- Added by hand, as drizzle-kit has no virtual tables. Its rowids are the ids of tidemark_search.
+CREATE VIRTUAL TABLE `tidemark_search_terms` USING fts5(terms, content='', contentless_delete=1, detail=none, tokenize='ascii');

@@ -49,6 +49,7 @@ export function decodeSnapshot(
 export function encodeSnapshot(draft: Draft, version: string): Snapshot & { head: HeadRecord } {
   const { id, base, state, settings, rows, history, size, lastSeq, now, reshaped } = draft;
   const before = base.head;
+  const indexedSeq = before?.indexedSeq ?? 0;
   const head: HeadRecord = {
     id,
     version,
@@ -60,10 +61,12 @@ export function encodeSnapshot(draft: Draft, version: string): Snapshot & { head
     contextTokens: size.tokens,
     contextBytes: size.bytes,
     dueAt: dueAt(draft),
+    indexedSeq,
+    unindexed: lastSeq > indexedSeq ? 1 : 0,
     state: before && state === base.state ? before.state : JSON.stringify(state),
-    createdAt: before?.createdAt ?? now,
+    createdAt: before?.createdAt ?? draft.times?.createdAt ?? now,
     // Bookkeeping is not activity: a sweep must not make an idle conversation look busy.
-    updatedAt: before?.lastSeq === lastSeq ? before.updatedAt : now,
+    updatedAt: before?.lastSeq === lastSeq ? before.updatedAt : (draft.times?.updatedAt ?? now),
   };
   const length = reshaped ? lengthOf(rows, 0) : base.length + lengthOf(rows, base.rows.length);
   return { id, head, state, settings, rows, history, length };
@@ -74,7 +77,11 @@ export function decodeRow({ seq, role, content, extra, marks }: MessageRecord): 
 }
 
 /** A message that no one else holds, so the caller may change it. */
-export function parseMessage({ role, content, extra }: MessageRecord): Message {
+export function parseMessage({
+  role,
+  content,
+  extra,
+}: Pick<MessageRecord, "role" | "content" | "extra">): Message {
   return {
     role,
     ...(content !== null && { content: JSON.parse(content) as unknown }),

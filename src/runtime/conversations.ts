@@ -90,9 +90,14 @@ export class Conversations {
     }
   }
 
-  /** Commits against a head alone, for work that must not load the rows. Answers false if it has changed. */
-  amend(before: HeadRecord, changes: Partial<HeadRecord>, writes: readonly Write[]): Promise<boolean> {
-    return this.storage.commit({ before, head: { ...before, ...changes, version: randomUUID() }, writes });
+  /** Commits against a head alone, for work that must not load the rows. Answers nothing if it has changed. */
+  async amend(
+    before: HeadRecord,
+    changes: Partial<HeadRecord>,
+    writes: readonly Write[],
+  ): Promise<HeadRecord | undefined> {
+    const head = { ...before, ...changes, version: randomUUID() };
+    return (await this.storage.commit({ before, head, writes })) ? head : undefined;
   }
 
   /** For work that passes over many conversations, which must not push the busy ones out of the cache. */
@@ -125,7 +130,12 @@ export class Conversations {
     // Random, not counted: a conversation that is deleted and made again must not match an old snapshot.
     const snapshot = encodeSnapshot(draft, randomUUID());
     if (
-      !(await this.storage.commit({ before: draft.base.head, head: snapshot.head, writes: draft.writes }))
+      !(await this.storage.commit({
+        before: draft.base.head,
+        head: snapshot.head,
+        writes: draft.writes,
+        bulk: draft.bulk,
+      }))
     ) {
       return false;
     }
@@ -138,7 +148,7 @@ export class Conversations {
 }
 
 function assertNotOwnTurn({ state }: Snapshot): void {
-  if (!state.turn || !ownTurns().includes(state.turn.token)) return;
+  if (!ownTurns().some(({ token }) => token === state.turn?.token)) return;
   throw new TidemarkError(
     "reentrant_write",
     "A tool tried to write to the conversation whose turn is running it, and would wait for itself. " +

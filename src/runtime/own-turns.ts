@@ -1,13 +1,21 @@
 import { AsyncLocalStorage } from "node:async_hooks";
+import type { Snapshots } from "./snapshots.ts";
+import type { Sql } from "../storage/storage.ts";
 
-const tokens = new AsyncLocalStorage<readonly string[]>();
-
-/** Runs tools so that any store can tell when a call comes from inside this turn. */
-export function insideTurn<T>(token: string, work: () => T): T {
-  return tokens.run([...ownTurns(), token], work);
+export interface OwnTurn {
+  readonly id: string;
+  readonly token: string;
+  readonly conversations: { readonly storage: Sql; readonly snapshots: Snapshots };
 }
 
-/** The lease tokens of the turns whose tools the current code runs in. */
-export function ownTurns(): readonly string[] {
-  return tokens.getStore() ?? [];
+const turns = new AsyncLocalStorage<readonly OwnTurn[]>();
+
+/** Runs tools so that any store can tell when a call comes from inside this turn. */
+export function insideTurn<T>(turn: OwnTurn, work: () => T): T {
+  return turns.run([...ownTurns(), turn], work);
+}
+
+/** The turns whose tools the current code runs in, outermost first. */
+export function ownTurns(): readonly OwnTurn[] {
+  return turns.getStore() ?? [];
 }

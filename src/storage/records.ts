@@ -26,6 +26,9 @@ export interface HeadRecord {
   readonly contextBytes: number;
   /** When a sweep may compact it; null while it is under its threshold. */
   readonly dueAt: number | null;
+  /** The last seq that the search index covers, and 1 if there are later ones. */
+  readonly indexedSeq: number;
+  readonly unindexed: number;
   readonly state: string;
   readonly createdAt: number;
   readonly updatedAt: number;
@@ -99,6 +102,7 @@ export interface UsageRecord {
 /** One step of a commit. */
 export type Write =
   | { readonly kind: "insert"; readonly records: readonly MessageRecord[] }
+  | { readonly kind: "insertArchived"; readonly records: readonly TranscriptRecord[] }
   | { readonly kind: "openCompaction"; readonly record: CompactionRecord }
   | { readonly kind: "updateCompaction"; readonly id: string; readonly changes: Partial<CompactionRecord> }
   | { readonly kind: "usage"; readonly record: UsageRecord }
@@ -118,6 +122,17 @@ export type PortableWrite =
       /** Our own copies of other rows, which are not worth keeping. */
       readonly except: readonly number[];
     }
+  /** Moves archived rows back. Of rewound ones, only those that left together. */
+  | {
+      readonly kind: "restore";
+      readonly from: number;
+      readonly through: number;
+      readonly leftAtSeq: number | null;
+    }
+  /** Marks summarized rows as rewound. */
+  | { readonly kind: "discard"; readonly after: number; readonly atSeq: number }
+  /** Each entry's terms are separated by spaces. */
+  | { readonly kind: "index"; readonly entries: readonly { readonly seq: number; readonly terms: string }[] }
   /** Closes a batch's item, in the commit that applies its result. */
   | { readonly kind: "collect"; readonly compactionId: string }
   | { readonly kind: "prune"; readonly through: number }
@@ -129,4 +144,6 @@ export interface Commit {
   readonly before: HeadRecord | undefined;
   readonly head: HeadRecord;
   readonly writes: readonly Write[];
+  /** More writes, which may be too many to hold in memory. */
+  readonly bulk?: Iterable<Write> | undefined;
 }

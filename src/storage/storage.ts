@@ -32,6 +32,7 @@ export interface Sql {
 
 /** The expressions that the two databases spell differently. */
 export interface Dialect {
+  readonly search: SearchIndex;
   /** A time column as milliseconds, and milliseconds as a value for one. */
   millis(column: SQL): SQL;
   time(millis: number): SQL;
@@ -43,6 +44,21 @@ export interface Dialect {
   locking(query: SQL): SQL;
   /** Whether a text column is one of the values. */
   oneOf(column: SQL, values: readonly string[]): SQL;
+}
+
+/** The full-text index: `tidemark_search`, with a row for each message. */
+export interface SearchIndex {
+  /** `entries` is the JSON of an array of `{ seq, terms }`. */
+  add(conversationId: string, entries: string): SQL[];
+  remove(where: SQL): SQL[];
+  /** The parts of a query over `tidemark_search as s`. `entry` grows with each row that is added. */
+  matching(terms: TermQuery): { from: SQL; where: SQL; entry: SQL };
+}
+
+/** Terms hold only letters, digits and marks, so quoting them is enough. */
+export interface TermQuery {
+  readonly all: readonly string[];
+  readonly or: string;
 }
 
 export interface StorageOptions {

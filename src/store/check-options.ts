@@ -112,6 +112,7 @@ export const SCHEMAS = {
       [z.record(z.string(), decision), z.map(z.string(), decision)],
       "expected true or { deny: reason } for each call id",
     ),
+    replaceFrom: positive,
     maxIterations: positive,
     signal,
   }),
@@ -154,6 +155,25 @@ export const SCHEMAS = {
     (given) => ["idleMs", "archivedMs"].some((key) => (given as Record<string, unknown>)[key] !== undefined),
     "give `idleMs`, `archivedMs` or both: nothing is removed by default",
   ),
+  fork: options({ atSeq: whole }),
+  import: z.custom(
+    (records) =>
+      typeof records === "object" &&
+      records !== null &&
+      (Symbol.iterator in records || Symbol.asyncIterator in records),
+    "expected an array or an async iterable of records",
+  ),
+  search: z.tuple([
+    z.string().max(10_000),
+    options({
+      conversation: name,
+      metadata: metadataFilter,
+      account: name,
+      limit: positive.max(1000),
+      cursor: z.string(),
+    }),
+  ]),
+  check: options({ signal, onProgress: callback }),
   close: options({ timeoutMs: whole }),
 };
 

@@ -4,17 +4,24 @@ import { sentMessages } from "../history/history.ts";
 import type { Message, ToolCall } from "../history/row.ts";
 import type { Metadata } from "../runtime/client.ts";
 import type { Conversations } from "../runtime/conversations.ts";
+import { pastForRewind, pastForUndo } from "../runtime/past.ts";
 import { selectCompactions } from "../storage/queries/ledger.ts";
+import { exportConversation, notFound } from "../transfer/export.ts";
+import { fork } from "../transfer/fork.ts";
+import { importConversation, type ImportSource } from "../transfer/import.ts";
+import type { ExportRecord } from "../transfer/records.ts";
 import { setMetadata } from "../transitions/config.ts";
 import { toCompaction, type Compaction } from "../transitions/notices.ts";
 import { handOverRequest } from "../transitions/prepare-request.ts";
+import { rewind, undoCompaction } from "../transitions/rewind.ts";
 import { dropThinking, historyToSend } from "../transitions/thinking.ts";
-import { pendingCalls, requestCancel } from "../transitions/turn-lease.ts";
+import { pendingCalls, requestCancel, takeOverTurn } from "../transitions/turn-lease.ts";
 import { unpin } from "../transitions/unpin.ts";
 import type { Reply } from "../turn/stored-replies.ts";
 import { TurnStream } from "../turn/turn-stream.ts";
 import { append, type Appendable } from "./append.ts";
-import { check, metadataJson, positive, SCHEMAS } from "./check-options.ts";
+import { check, checkId, metadataJson, positive, SCHEMAS, whole } from "./check-options.ts";
+import { explain, type Explanation } from "./explain.ts";
 import type { Handle } from "./handle.ts";
 import type { AppendOptions, CompactOptions, SendOptions, TranscriptOptions } from "./options.ts";
 import { plainParams, type Params } from "./params.ts";
@@ -108,6 +115,67 @@ export class Conversation {
       return dryRun
         ? previewCompaction(runtime, this.id, order)
         : compactNow(runtime, this.id, order, signal);
+    });
+  }
+
+  /** Puts back the rows of the newest applied compaction, and resolves to its ledger entry. */
+  undoCompaction(): Promise<Compaction> {
+    return this.#call((conversations) =>
+      conversations.transactBetweenTurns(this.id, async (draft) => {
+        takeOverTurn(draft);
+        return undoCompaction(draft, await pastForUndo(conversations.storage, draft));
+      }),
+    );
+  }
+
+  /** Sets aside every row after `seq`, undoing any compaction that covers one. */
+  rewind(seq: number): Promise<void> {
+    return this.#call((conversations) => {
+      check(whole, seq, "rewind");
+      return conversations.transactBetweenTurns(this.id, async (draft) => {
+        if (!draft.exists) throw notFound(this.id);
+        takeOverTurn(draft);
+        rewind(draft, seq, await pastForRewind(conversations.storage, draft, seq));
+      });
+    });
+  }
+
+  /** Copies the conversation, up to `atSeq`, and resolves to a handle on the copy with this handle's options. */
+  fork(newId: string, options: { atSeq?: number | undefined } = {}): Promise<Conversation> {
+    return this.#call(async (conversations) => {
+      checkId(newId);
+      check(SCHEMAS.fork, options, "fork");
+      await fork(
+        conversations,
+        this.id,
+        newId,
+        { ...this.#handle.profile.config, metadata: null },
+        options.atSeq,
+      );
+      return new Conversation({ ...this.#handle, id: newId });
+    });
+  }
+
+  /** What the model saw when it wrote the reply at `seq`. */
+  explain(seq: number): Promise<Explanation> {
+    return this.#call((conversations) => {
+      check(positive, seq, "explain");
+      return explain(conversations, this.id, seq);
+    });
+  }
+
+  /** All of the conversation as plain JSON records: settings, ledger, every row, and usage. */
+  async *export(): AsyncGenerator<ExportRecord, void> {
+    const records = exportConversation(this.#handle.runtime.conversations, this.id);
+    // The reader may take its time, so each step is a call of its own, and the store can close between them.
+    for (let step; !(step = await this.#call(() => records.next())).done;) yield step.value;
+  }
+
+  /** Creates this conversation from an export, or from `{ type: "message", message }` records. All or nothing. */
+  import(records: ImportSource): Promise<{ seq: number }> {
+    return this.#call((conversations) => {
+      check(SCHEMAS.import, records, "import");
+      return importConversation(conversations, this.id, this.#handle.profile.config, records);
     });
   }
 

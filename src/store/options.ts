@@ -59,6 +59,8 @@ export interface SendOptions<P extends Params = Params> {
   metadata?: Metadata | undefined;
   /** Repeats the input after each compaction, attachments included. */
   pin?: boolean | undefined;
+  /** Sets aside the rows from this seq on: with an input, an edit; without, a regeneration. A failure restores them. */
+  replaceFrom?: number | undefined;
   /** Replaces the handle's or the store's. */
   needsApproval?: NeedsApproval | undefined;
   /** Approves or denies pending calls, by id. */

@@ -46,7 +46,11 @@ export async function send(
     overrides: params && plainParams(params),
     tools: params?.tools ?? profile.params.tools ?? [],
     input,
-    key: key === undefined ? undefined : createKey(key, ["send", input?.content, [...decisions]]),
+    key:
+      key === undefined
+        ? undefined
+        : createKey(key, ["send", input?.content, [...decisions], rest.replaceFrom]),
+    replaceFrom: rest.replaceFrom,
     decisions,
     needsApproval:
       rest.needsApproval ??

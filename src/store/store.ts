@@ -11,11 +11,13 @@ import type { Storage } from "../storage/storage.ts";
 import { schedule, type Schedule, type ScheduleOptions } from "../sweep/schedule.ts";
 import { sweep, type SweepOptions } from "../sweep/sweep.ts";
 import { callback, check, checkId, SCHEMAS } from "./check-options.ts";
+import { checkStore, type CheckOptions, type CheckReport } from "./check-store.ts";
 import { Conversation } from "./conversation.ts";
 import { list, type ListOptions, type Page } from "./list.ts";
 import type { CloseOptions, ConversationOptions, StoreOptions } from "./options.ts";
 import { extendProfile, type Profile } from "./profile.ts";
 import { prune, type PruneOptions, type PruneReport } from "./remove.ts";
+import { search, type SearchHit, type SearchOptions } from "./search.ts";
 import type { ConversationInfo } from "./status.ts";
 import { readStoreUsage, type UsageOptions, type UsageRow } from "./usage.ts";
 
@@ -71,6 +73,25 @@ export class Store {
   /** A page of conversations. */
   list(options: ListOptions = {}): Promise<Page<ConversationInfo>> {
     return this.#call(SCHEMAS.list, options, "list", () => list(this.#runtime.conversations, options));
+  }
+
+  /** The live and summarized messages that hold all of the words, in any case. There is no query syntax. */
+  search(words: string, options: SearchOptions = {}): Promise<Page<SearchHit>> {
+    return this.#call(SCHEMAS.search, [words, options], "search", () =>
+      search(this.#runtime.conversations, words, options),
+    );
+  }
+
+  /** Reads everything, and names each stored invariant that does not hold. */
+  check(options: CheckOptions = {}): Promise<CheckReport> {
+    const { conversations, events, activity } = this.#runtime;
+    return this.#call(SCHEMAS.check, options, "check", () =>
+      checkStore(conversations, (report) => {
+        options.signal?.throwIfAborted();
+        activity.closing.throwIfAborted();
+        events.guard(() => options.onProgress?.(report));
+      }),
+    );
   }
 
   /** The tokens that were billed, by day, account, model and kind. */

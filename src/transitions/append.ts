@@ -9,6 +9,7 @@ import {
   isToolResult,
   tipSeq,
   type Message,
+  type Row,
 } from "../history/row.ts";
 import { malformed } from "../history/well-formed.ts";
 import { recordBill, trustUsage } from "./billing.ts";
@@ -21,7 +22,7 @@ import { noteContainer } from "./reply.ts";
 import { invalidateThinking } from "./thinking.ts";
 import { takeOverTurn } from "./turn-lease.ts";
 
-export interface Appended extends Incoming {
+export interface Appended extends NewRow {
   readonly requestId?: string | null | undefined;
 }
 
@@ -32,6 +33,8 @@ export interface Append {
   readonly expectSeq: number | undefined;
   /** For the ledger, should the first message hold a signed block. */
   readonly newId: () => string;
+  /** What errors call a message, where its index would mean nothing to the caller. */
+  readonly subject?: string;
 }
 
 /** Adds a caller's messages, and answers the last seq. */
@@ -47,9 +50,10 @@ export function append(draft: Draft, config: Config, order: Append): number {
   const messages = withoutLeadingBlock(draft, order);
   if (breaksSeam(draft, messages)) invalidateThinking(draft, "seam");
 
-  const rows: NewRow[] = messages.map((message) => ({ ...message, metadata: order.metadata, basis }));
+  const rows: NewRow[] = messages.map((message) => ({ metadata: order.metadata, basis, ...message }));
   if (order.key && rows[0]) rows[0] = withKey(rows[0], order.key, rows.length);
-  insertChecked(draft, rows, order.messages.length - messages.length);
+  const skipped = order.messages.length - messages.length;
+  insertChecked(draft, rows, (_, index) => order.subject ?? subjectOf(index, order.messages.length), skipped);
 
   for (const { envelope, requestId = null } of messages) {
     if (!envelope) continue;
@@ -68,20 +72,31 @@ export function subjectOf(index: number, count: number): string {
 }
 
 /** Inserts messages from outside, refusing any that would make every later request invalid. */
-export function insertChecked(draft: Draft, rows: readonly NewRow[], skipped = 0): void {
-  const { rows: existing, lastSeq } = draft;
+export function insertChecked(
+  draft: Draft,
+  rows: readonly NewRow[],
+  name: (row: Row, index: number) => string,
+  firstIndex = 0,
+): void {
+  const existing = draft.rows;
   let usedIds: Set<string> | undefined;
-  draft.insert(rows, (before, { seq, message }) => {
-    const subject = subjectOf(seq - lastSeq - 1 + skipped, rows.length + skipped);
-    if (blocksOf(message).some(isSignedBlock)) {
-      const remedy = "One can only open an empty conversation; use compact() to summarize this one";
-      throw malformed(subject, "holds a signed compaction block", remedy);
-    }
-    assertFollows(before, message, subject);
-    if (callIds(message).length === 0) return;
-    usedIds ??= usedCallIds(existing);
-    claimCallIds(usedIds, message, subject);
-  });
+  let index = firstIndex - 1;
+  try {
+    draft.insert(rows, (before, row) => {
+      const { message } = row;
+      const subject = name(row, ++index);
+      if (blocksOf(message).some(isSignedBlock)) {
+        const remedy = "One can only open an empty conversation; use compact() to summarize this one";
+        throw malformed(subject, "holds a signed compaction block", remedy);
+      }
+      assertFollows(before, message, subject);
+      if (callIds(message).length > 0) claimCallIds((usedIds ??= usedCallIds(existing)), message, subject);
+    });
+  } catch (error) {
+    throw error instanceof TidemarkError
+      ? new TidemarkError(error.code, error.message, { details: { ...error.details, index } })
+      : error;
+  }
 }
 
 function assertTip(draft: Draft, expectSeq: number | undefined): void {

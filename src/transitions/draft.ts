@@ -3,7 +3,7 @@ import type { Envelope, Incoming } from "../history/incoming.ts";
 import { BLOCK_SEQ, NO_MARKS, type Row } from "../history/row.ts";
 import type { Settings } from "../history/settings.ts";
 import { estimate, estimateEntries, minus, NO_SIZE, plus, type Size } from "../history/size.ts";
-import type { ArchiveReason, MessageRecord, Write } from "../storage/records.ts";
+import type { ArchiveReason, HeadRecord, MessageRecord, Write } from "../storage/records.ts";
 import type { Notice } from "./notices.ts";
 import type { Snapshot, State } from "./snapshot.ts";
 
@@ -12,6 +12,9 @@ export interface NewRow extends Incoming {
   readonly key?: string | undefined;
   readonly metadata?: string | undefined;
   readonly basis?: Basis | undefined;
+  /** Only for a row that was first written somewhere else. */
+  readonly seq?: number | undefined;
+  readonly createdAt?: number | undefined;
 }
 
 /** What a request was built from, kept with its reply so that the reply can be explained. */
@@ -49,6 +52,9 @@ export class Draft {
   account: string | null;
   /** Whether the history changed in any way other than by growing at the end. */
   reshaped = false;
+  /** For an import: its archive, and the times that it had where it came from. */
+  bulk: Iterable<Write> | undefined;
+  times: Pick<HeadRecord, "createdAt" | "updatedAt"> | undefined;
 
   constructor(base: Snapshot, now: number) {
     const { head } = base;
@@ -91,14 +97,14 @@ export class Draft {
   insert(added: readonly NewRow[], check?: (before: History, row: Row) => void): number {
     if (added.length === 0) return this.lastSeq;
     const firstSeq = this.lastSeq + 1;
-    const rows = added.map((row, index) => toRow(firstSeq + index, row));
+    const rows = added.map((row, index) => toRow(row.seq ?? firstSeq + index, row));
     this.history = extendHistory(this.history, rows, this.state, check);
     this.rows = this.rows.concat(rows);
-    this.lastSeq += rows.length;
+    this.lastSeq = rows.at(-1)!.seq;
     for (const { message } of rows) this.size = plus(this.size, estimate(message));
     this.writes.push({
       kind: "insert",
-      records: added.map((row, index) => this.#toRecord(firstSeq + index, row)),
+      records: added.map((row, index) => toRecord(rows[index]!.seq, row, this.now)),
     });
     return this.lastSeq;
   }
@@ -106,7 +112,8 @@ export class Draft {
   /** Puts a block at position zero, which must be free. */
   insertBlock(block: Incoming): void {
     this.replaceRows([toRow(BLOCK_SEQ, block), ...this.rows]);
-    this.writes.push({ kind: "insert", records: [this.#toRecord(BLOCK_SEQ, block)] });
+    this.size = plus(this.size, estimate(block.message));
+    this.writes.push({ kind: "insert", records: [toRecord(BLOCK_SEQ, block, this.now)] });
   }
 
   /** Moves a range of live rows to the archive. */
@@ -125,6 +132,13 @@ export class Draft {
     this.writes.push({ kind: "archive", from, through, reason, compactionId, atSeq: this.lastSeq, except });
   }
 
+  /** Moves rows back from the archive: summarized ones before the live rows, or rewound ones after them. */
+  restore(rows: readonly Row[], leftAtSeq: number | null = null): void {
+    if (rows.length === 0) return;
+    this.replaceRows(leftAtSeq === null ? rows.concat(this.rows) : this.rows.concat(rows));
+    this.writes.push({ kind: "restore", from: rows[0]!.seq, through: rows.at(-1)!.seq, leftAtSeq });
+  }
+
   replaceRows(rows: readonly Row[]): void {
     this.rows = rows;
     this.history = deriveHistory(rows, this.state);
@@ -137,21 +151,21 @@ export class Draft {
     this.size = plus(this.settings?.preambleSize ?? NO_SIZE, estimateEntries([...entries, ...deferred]));
     this.patch({ reshapedAtSeq: this.lastSeq });
   }
+}
 
-  #toRecord(seq: number, row: NewRow): MessageRecord {
-    const reply: StoredReply | undefined = row.envelope && { envelope: row.envelope, basis: row.basis };
-    return {
-      seq,
-      role: row.message.role,
-      content: row.content,
-      extra: row.extra,
-      marks: row.marks === NO_MARKS ? null : JSON.stringify(row.marks),
-      reply: reply ? JSON.stringify(reply) : null,
-      key: row.key ?? null,
-      metadata: row.metadata ?? null,
-      createdAt: this.now,
-    };
-  }
+export function toRecord(seq: number, row: NewRow, now: number): MessageRecord {
+  const reply: StoredReply | undefined = row.envelope && { envelope: row.envelope, basis: row.basis };
+  return {
+    seq,
+    role: row.message.role,
+    content: row.content,
+    extra: row.extra,
+    marks: row.marks === NO_MARKS ? null : JSON.stringify(row.marks),
+    reply: reply ? JSON.stringify(reply) : null,
+    key: row.key ?? null,
+    metadata: row.metadata ?? null,
+    createdAt: row.createdAt ?? now,
+  };
 }
 
 function toRow(seq: number, { message, marks, content, extra }: Incoming): Row {

@@ -52,6 +52,13 @@ export interface TurnLease {
   readonly cancelled?: true | undefined;
 }
 
+/** The rows that an edit set aside, and the conversation's last seq when it did. */
+export interface Replaced {
+  readonly from: number;
+  readonly through: number;
+  readonly atSeq: number;
+}
+
 /** The right to run the conversation's one compaction, and what it was planned on. */
 export interface Claim {
   readonly record: CompactionRecord;

@@ -99,7 +99,7 @@ export function recordResults(
   const ends = !before.input && !stopping && (othersPending || before.requestsLeft === 0);
   const turn = insertResults(draft, before, results, ends);
   if (stopping) {
-    if (turn.input) insertChecked(draft, [turn.input]);
+    if (turn.input) insertChecked(draft, [turn.input], () => "The input");
     return finish(draft);
   }
   return proceed(draft, turn, { unansweredFrom: turn.input && draft.lastSeq + 1 });
@@ -125,15 +125,14 @@ export function stopTurn(
 
 /** Ends a turn that failed. An input with no reply is set aside, so that a retry does not repeat it. */
 export function failTurn(draft: Draft, token: string): void {
-  const { turn } = draft.state;
-  if (turn?.token !== token) return;
-  if (turn.unansweredFrom !== undefined) setAsideFrom(draft, turn.unansweredFrom, "failed");
+  const { unansweredFrom } = heldTurn(draft, token);
+  if (unansweredFrom !== undefined) setAsideFrom(draft, unansweredFrom, "failed");
   releaseTurn(draft);
 }
 
 function proceed(draft: Draft, turn: Turn, lease: Pick<TurnLease, "unansweredFrom">): Step {
   if (turn.input) {
-    insertChecked(draft, [stamp(turn.input, turn.key, false)]);
+    insertChecked(draft, [stamp(turn.input, turn.key, false)], () => "The input");
     turn = { ...turn, input: undefined, key: undefined };
   }
   const { openCalls, awaitsReply } = draft.history;

@@ -1,7 +1,13 @@
+import { TidemarkError } from "../errors.ts";
+import { tipSeq } from "../history/row.ts";
 import type { Subject } from "../runtime/api.ts";
+import { pastForRewind } from "../runtime/past.ts";
 import { subjectOf } from "../runtime/runtime.ts";
 import type { Sql } from "../storage/storage.ts";
 import type { Draft } from "../transitions/draft.ts";
+import { rewind } from "../transitions/rewind.ts";
+import type { Replaced } from "../transitions/snapshot.ts";
+import { takeOverTurn } from "../transitions/turn-lease.ts";
 import { beginTurn, type Step, type Turn } from "../transitions/turn.ts";
 import { finalReplyFrom, findKeyedRow, type Reply } from "./stored-replies.ts";
 import { runnerFor } from "./toolbox.ts";
@@ -10,12 +16,22 @@ import type { TurnCall } from "./turn-call.ts";
 /** A turn's first step, or the reply that an earlier call with its key already got. */
 export type Opened =
   | { readonly replay: Reply }
-  | { readonly replay?: undefined; readonly step: Step; readonly subject: Subject };
+  | {
+      readonly replay?: undefined;
+      readonly step: Step;
+      readonly subject: Subject;
+      readonly replaced: Replaced | undefined;
+    };
 
 export async function openTurn(db: Sql, draft: Draft, call: TurnCall, fresh: Turn): Promise<Opened> {
   const earlier = call.key && (await findKeyedRow(db, call.id, call.key));
   const replay = earlier && (await finalReplyFrom(db, call.id, earlier.seq));
   if (replay) return { replay };
+
+  const replaced =
+    call.replaceFrom === undefined || earlier
+      ? undefined
+      : await replaceFrom(db, draft, call.replaceFrom, fresh);
 
   // A retry of a call that never ended carries on from what that call stored.
   const step = beginTurn(draft, earlier ? { ...fresh, input: undefined, key: undefined } : fresh, {
@@ -23,5 +39,19 @@ export async function openTurn(db: Sql, draft: Draft, call: TurnCall, fresh: Tur
     canRun: (toolCall) => runnerFor(call.tools, toolCall) !== undefined,
     retriedSeq: earlier?.seq,
   });
-  return { step, subject: subjectOf(draft) };
+  return { step, subject: subjectOf(draft), replaced };
+}
+
+/** The rewind of an edit or a regeneration, in the same commit that starts its turn. */
+async function replaceFrom(db: Sql, draft: Draft, from: number, { input }: Turn): Promise<Replaced> {
+  takeOverTurn(draft);
+  const replaced = { from, through: tipSeq(draft.rows), atSeq: draft.lastSeq };
+  if (from > draft.lastSeq)
+    throw new TidemarkError("not_found", `There is no message at seq ${from} to replace.`);
+  rewind(draft, from - 1, await pastForRewind(db, draft, from - 1));
+  if (!input && !draft.history.awaitsReply) {
+    const remedy = "To regenerate, give the seq of a reply; to edit a message, pass its new content";
+    throw new TidemarkError("nothing_to_send", `Nothing before seq ${from} awaits a reply. ${remedy}.`);
+  }
+  return replaced;
 }

@@ -11,12 +11,15 @@ import type { ToolCall } from "../history/row.ts";
 import type { Subject } from "../runtime/api.ts";
 import type { Transition } from "../runtime/conversations.ts";
 import { insideTurn } from "../runtime/own-turns.ts";
+import { pastForUndo, replacedRows } from "../runtime/past.ts";
 import { billLate, type Runtime } from "../runtime/runtime.ts";
 import { Stopper, untilAborted } from "../runtime/stopper.ts";
 import type { Bill } from "../transitions/billing.ts";
+import type { Draft } from "../transitions/draft.ts";
 import { assertCanFit, withholdOversized } from "../transitions/overflow.ts";
 import { learnLimit, repairHistory } from "../transitions/repair.ts";
-import type { State } from "../transitions/snapshot.ts";
+import { restoreReplaced, undoCompaction } from "../transitions/rewind.ts";
+import type { Replaced, State } from "../transitions/snapshot.ts";
 import { heldTurn, leaseLost, renewTurn } from "../transitions/turn-lease.ts";
 import {
   failTurn,
@@ -46,6 +49,9 @@ export class RunningTurn {
   readonly #token = randomUUID();
   readonly #stopper: Stopper;
   #subject!: Subject;
+  /** What an edit set aside. It comes back if the turn fails before a reply is stored. */
+  #replaced: Replaced | undefined;
+  #madeRoom = false;
   #last: { reply: Reply; request: Request } | undefined;
 
   constructor(runtime: Runtime, background: Background, call: TurnCall) {
@@ -75,6 +81,7 @@ export class RunningTurn {
       );
       if (opened.replay) return opened.replay;
       this.#subject = opened.subject;
+      this.#replaced = opened.replaced;
       if (opened.step.next !== "done") await this.#drive(opened.step);
       return this.#last?.reply ?? (await lastReply(conversations.storage, id));
     } finally {
@@ -98,8 +105,10 @@ export class RunningTurn {
       }
     } catch (error) {
       // If even this cannot be written, the lease runs out and the next call takes over.
-      await this.#commit((draft) => {
+      await this.#commit(async (draft) => {
+        if (draft.state.turn?.token !== this.#token) return;
         failTurn(draft, this.#token);
+        await this.#restoreReplaced(draft);
         if (hasCode(error, "message_too_large")) withholdOversized(draft, error.details.seq as number);
       }).catch((failure: unknown) => events.emit("error", { error: failure, conversationId: id }));
       throw error;
@@ -145,10 +154,13 @@ export class RunningTurn {
       const toRun = await callsToRun(reply, request, this.#call, this.#stopper.signal).catch(
         (error: unknown) => void (triageFailure = { error }),
       );
-      recorded = await this.#commit((draft) => {
+      recorded = await this.#commit(async (draft) => {
         this.#noticeCancel(draft.state);
-        return recordReply(draft, step, { reply, bill, toRun: toRun ?? [] });
+        const result = recordReply(draft, step, { reply, bill, toRun: toRun ?? [] });
+        if (reply.marks.stop === "discarded") await this.#restoreReplaced(draft);
+        return result;
       });
+      this.#replaced = undefined;
     } catch (error) {
       await billLate(this.#runtime, this.#subject, bill);
       throw error;
@@ -164,7 +176,10 @@ export class RunningTurn {
     const request = this.#last?.request;
     const runnerOf = (call: ToolCall): ReturnType<typeof runnerFor> =>
       !request || wasOffered(request, call) ? runnerFor(this.#call.tools, call) : undefined;
-    const results = await insideTurn(this.#token, () => runTools(calls, runnerOf, signal));
+    const results = await insideTurn(
+      { id: this.#call.id, token: this.#token, conversations: this.#runtime.conversations },
+      () => runTools(calls, runnerOf, signal),
+    );
     let stopping = false;
     const step = await this.#commit((draft) => {
       this.#noticeCancel(draft.state);
@@ -188,15 +203,35 @@ export class RunningTurn {
       if (obstacle) throw obstacle;
       return this.#stopper.signal.aborted ? this.#stop(step, undefined) : this.#retry(step);
     }
-    return this.#commit((draft) => {
-      if (!repairHistory(draft, step.prepared, fault)) throw error;
+    return this.#commit(async (draft) => {
+      heldTurn(draft, this.#token);
+      // A block that is no longer accepted gives way to its originals, unless this very turn has paid for it.
+      if (fault.kind === "bad_block" && !this.#madeRoom) {
+        undoCompaction(
+          draft,
+          await pastForUndo(this.#runtime.conversations.storage, draft).catch(() =>
+            Promise.reject(error as Error),
+          ),
+        );
+      } else if (!repairHistory(draft, step.prepared, fault)) throw error;
       return retryRequest(draft, step.turn);
     });
+  }
+
+  async #restoreReplaced(draft: Draft): Promise<void> {
+    const replaced = this.#replaced;
+    if (replaced)
+      restoreReplaced(
+        draft,
+        replaced,
+        await replacedRows(this.#runtime.conversations.storage, draft.id, replaced),
+      );
   }
 
   #makeRoom({ prepared }: RequestStep, cause: unknown): Promise<unknown> {
     const { id, config } = this.#call;
     const { compactionId } = prepared.basis;
+    this.#madeRoom = true;
     return makeRoom(this.#runtime, { id, config, compactionId, cause, signal: this.#stopper.signal });
   }
 

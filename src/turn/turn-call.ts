@@ -14,6 +14,7 @@ export interface TurnCall {
   readonly tools: readonly Tool[];
   readonly input: NewRow | undefined;
   readonly key: Key | undefined;
+  readonly replaceFrom: number | undefined;
   readonly decisions: ReadonlyMap<string, Decision>;
   readonly needsApproval: ((call: ToolCall) => boolean | Promise<boolean>) | undefined;
   readonly maxIterations: number;

@@ -1,5 +1,5 @@
 import { sql, type SQL } from "drizzle-orm";
-import type { Dialect } from "../storage.ts";
+import type { Dialect, SearchIndex } from "../storage.ts";
 
 /**
  * Stored JSON as `jsonb`. One NUL or lone surrogate would fail the cast, and with it the whole query, so
@@ -10,7 +10,23 @@ export function safeJsonb(text: SQL): SQL {
   return sql`regexp_replace(${respelled}, ${sql.raw(String.raw`E'\\\\u(0000|d[89a-f]..)', E'\\\\ufffd', 'g'`)})::jsonb`;
 }
 
+// The casts take terms as they are, with none of a text search configuration's parsing or stemming.
+const search: SearchIndex = {
+  add: (id, entries) => [
+    sql`insert into tidemark_search (conversation_id, seq, terms)
+        select ${id}, seq, array_to_tsvector(string_to_array(terms, ' '))
+        from json_to_recordset(${entries}::text::json) as given (seq integer, terms text)`,
+  ],
+  remove: (where) => [sql`delete from tidemark_search where ${where}`],
+  matching: ({ all, or }) => ({
+    from: sql`tidemark_search as s`,
+    where: sql`s.terms @@ ${`(${all.map((term) => `'${term}'`).join(" & ")}) | '${or}'`}::text::tsquery`,
+    entry: sql`s.id`,
+  }),
+};
+
 export const POSTGRES: Dialect = {
+  search,
   millis: (column) => sql`round(date_part('epoch', ${column}) * 1000)`,
   time: (millis) => sql`to_timestamp(${millis}::float8 / 1000)`,
   day: (column) => sql`to_char(${column} at time zone 'UTC', 'YYYY-MM-DD')`,

@@ -53,11 +53,11 @@ export class PostgresStorage implements Storage {
   }
 
   commit(commit: Commit): Promise<boolean> {
-    const { head, writes } = commit;
+    const { head, writes, bulk } = commit;
     // The parts of one statement run in no order, so only a commit that just adds rows can be one.
     const insertions = writes.map((write) => insertionsOf(head.id, write));
     const isOneStatement =
-      writes.length <= MAX_WRITES_AT_ONCE && insertions.every((each) => each !== undefined);
+      !bulk && writes.length <= MAX_WRITES_AT_ONCE && insertions.every((each) => each !== undefined);
     const first = guardedCommit(commit, isOneStatement ? insertions.flat() : []);
     const rest = isOneStatement ? [] : writes.flatMap((write) => statementsOf(head.id, write));
 
@@ -68,6 +68,8 @@ export class PostgresStorage implements Storage {
         if (!written) return inDoubt && (await hasLanded(query, commit));
         this.#setClock(written[0]);
         for (const { text, values } of rest) await query(text, values);
+        for (const write of bulk ?? [])
+          for (const { text, values } of statementsOf(head.id, write)) await query(text, values);
         return true;
       },
     );

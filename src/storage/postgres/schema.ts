@@ -2,6 +2,7 @@ import { sql } from "drizzle-orm";
 import {
   bigint,
   check,
+  customType,
   index,
   integer,
   pgTable,
@@ -12,6 +13,8 @@ import {
 } from "drizzle-orm/pg-core";
 import { constants } from "../queries/fragments.ts";
 import { ARCHIVE_REASONS, COMPACTION_STATUSES, ROLES, type CallKind, type Trigger } from "../records.ts";
+
+export { status, transcript, usageByDay } from "./views.ts";
 
 // JSON is text: `jsonb` reorders keys, which misses the prompt cache, and refuses a NUL.
 // `../records.ts` says what each column holds.
@@ -31,6 +34,8 @@ export const conversations = pgTable(
     lastSeq: integer("last_seq").notNull(),
     settingsHash: text("settings_hash"),
     dueAt: bigint("due_at", { mode: "number" }),
+    indexedSeq: integer("indexed_seq").notNull(),
+    unindexed: integer("unindexed").notNull(),
     version: text("version").notNull(),
     epoch: text("epoch").notNull(),
     state: text("state").notNull(),
@@ -39,6 +44,9 @@ export const conversations = pgTable(
   },
   (table) => [
     index("tidemark_conversations_created").on(table.createdAt, table.id),
+    index("tidemark_conversations_unindexed")
+      .on(table.id)
+      .where(sql`unindexed = 1`),
     index("tidemark_conversations_due")
       .on(table.dueAt, table.id)
       .where(sql`due_at is not null`),
@@ -169,5 +177,21 @@ export const batchItems = pgTable(
   (table) => [
     index("tidemark_batch_items_batch").on(table.batchId),
     index("tidemark_batch_items_conversation").on(table.conversationId),
+  ],
+);
+
+const tsvector = customType<{ data: string }>({ dataType: () => "tsvector" });
+
+export const search = pgTable(
+  "tidemark_search",
+  {
+    id: bigint("id", { mode: "number" }).primaryKey().generatedAlwaysAsIdentity(),
+    conversationId: text("conversation_id").notNull(),
+    seq: integer("seq").notNull(),
+    terms: tsvector("terms").notNull(),
+  },
+  (table) => [
+    uniqueIndex("tidemark_search_row").on(table.conversationId, table.seq),
+    index("tidemark_search_terms").using("gin", table.terms),
   ],
 );

@@ -2,7 +2,7 @@ import { fillPlaceholders, getTableColumns, getTableName, sql, type SQL } from "
 import { PgDialect, type PgColumn, type PgTable } from "drizzle-orm/pg-core";
 import type { Commit, Write } from "../records.ts";
 import { POSTGRES } from "./dialect.ts";
-import { compactions, conversations, messages, settings, settingsUses, usage } from "./schema.ts";
+import { archive, compactions, conversations, messages, settings, settingsUses, usage } from "./schema.ts";
 
 export interface Statement {
   readonly text: string;
@@ -36,19 +36,21 @@ export function prepared(shape: string, build: () => SQL, values: Record<string,
 
 /** The rows that a write adds, or undefined if it does anything else. */
 export function insertionsOf(conversationId: string, write: Write): Insertion[] | undefined {
-  const into = (table: PgTable, ...records: readonly object[]): Insertion => ({
+  const into = (table: PgTable, records: readonly object[]): Insertion => ({
     table,
     records: records.map((record) => ({ conversationId, ...record })),
   });
   switch (write.kind) {
     case "insert":
-      return [{ table: messages, records: write.records.map((record) => ({ conversationId, ...record })) }];
+      return [into(messages, write.records)];
+    case "insertArchived":
+      return [into(archive, write.records)];
     case "usage":
-      return [into(usage, write.record)];
+      return [into(usage, [write.record])];
     case "settings":
-      return [into(settings, write), into(settingsUses, write)];
+      return [into(settings, [write]), into(settingsUses, [write])];
     case "openCompaction":
-      return [into(compactions, write.record)];
+      return [into(compactions, [write.record])];
     default:
       return undefined;
   }

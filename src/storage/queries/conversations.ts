@@ -18,8 +18,8 @@ export interface HeadFilter {
   readonly archivedBefore?: number | undefined;
 }
 
-/** Each has an index. `due` holds only the conversations that are over their threshold. */
-export type HeadOrder = "id" | "newest" | "due";
+/** Each has an index. The last two hold only the conversations that they name. */
+export type HeadOrder = "id" | "newest" | "due" | "unindexed";
 export type HeadCursor = Pick<HeadRecord, "id" | "createdAt" | "dueAt">;
 
 export interface HeadPage {
@@ -46,13 +46,14 @@ export function selectHeads(
   const where = allOf(
     matching(dialect, filter),
     order === "due" && sql`due_at is not null`,
+    order === "unindexed" && sql`unindexed = 1`,
     after && sql`${key} ${onward} (${valuesOf(after, dialect)})`,
     through && sql`${key} ${upTo} (${valuesOf(through, dialect)})`,
   );
   return db.select(sql`
     select id, version, epoch, metadata, account, settings_hash as "settingsHash", last_seq as "lastSeq",
       context_tokens as "contextTokens", ${asNumber(sql`context_bytes`)} as "contextBytes",
-      ${asNumber(sql`due_at`)} as "dueAt", state,
+      ${asNumber(sql`due_at`)} as "dueAt", indexed_seq as "indexedSeq", unindexed, state,
       ${dialect.millis(sql`created_at`)} as "createdAt", ${dialect.millis(sql`updated_at`)} as "updatedAt"
     from tidemark_conversations as c where ${where}
     order by ${sql.raw(columns.map((column) => `${column} ${direction}`).join(", "))} limit ${limit} offset ${offset}`);
@@ -90,6 +91,12 @@ export async function selectSettings(db: Sql, hash: string): Promise<string | un
   return row?.json;
 }
 
+export function selectSettingsUsed(db: Sql, id: string): Promise<{ hash: string; json: string }[]> {
+  return db.select(sql`
+    select hash, "json" from tidemark_settings
+    where hash in (select hash from tidemark_settings_uses where conversation_id = ${id}) order by "json"`);
+}
+
 export function selectStates(db: Sql, ids: readonly string[]): Promise<{ id: string; state: string }[]> {
   return db.select(sql`select id, state from tidemark_conversations where ${db.dialect.oneOf(sql`id`, ids)}`);
 }
@@ -115,6 +122,7 @@ const ORDERS: Record<
   { columns: string[]; direction: "asc" | "desc"; valuesOf: (cursor: HeadCursor, dialect: Dialect) => SQL }
 > = {
   id: { columns: ["id"], direction: "asc", valuesOf: ({ id }) => sql`${id}` },
+  unindexed: { columns: ["id"], direction: "asc", valuesOf: ({ id }) => sql`${id}` },
   newest: {
     columns: ["created_at", "id"],
     direction: "desc",

@@ -65,3 +65,18 @@ export function usageInsert(dialect: Dialect, conversationId: SQL, record: Usage
       ${record.inputTokens}, ${record.outputTokens}, ${record.cacheReadTokens}, ${record.cacheWriteTokens},
       ${record.usage}, ${dialect.time(record.createdAt)}`;
 }
+
+export async function* scanUsage(
+  db: Sql,
+  conversationId: string,
+): AsyncGenerator<Omit<UsageRecord, `${string}Tokens`>> {
+  for (let after = 0; ;) {
+    const page = await db.select<UsageRecord & { position: number }>(sql`
+      select ${asNumber(sql`id`)} as "position", account, kind, model, request_id as "requestId", usage,
+        ${db.dialect.millis(sql`created_at`)} as "createdAt"
+      from tidemark_usage where conversation_id = ${conversationId} and id > ${after} order by id limit 1000`);
+    if (page.length === 0) return;
+    yield* page;
+    after = page.at(-1)!.position;
+  }
+}

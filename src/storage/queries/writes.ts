@@ -6,7 +6,7 @@ const COLUMNS = sql.raw(
   "conversation_id, seq, role, content, extra, metadata, marks, reply, key, created_at",
 );
 
-/** The writes that move or remove rows. They do it inside the database, in SQL that both dialects share. */
+/** The writes that work inside the database, in SQL that both dialects share. */
 export function portableStatements(dialect: Dialect, id: string, write: PortableWrite): SQL[] {
   const own = sql`conversation_id = ${id}`;
   switch (write.kind) {
@@ -19,10 +19,33 @@ export function portableStatements(dialect: Dialect, id: string, write: Portable
         sql`delete from tidemark_messages where ${range}`,
       ];
     }
+    case "restore": {
+      const left =
+        write.leftAtSeq === null
+          ? sql`reason = 'summarized'`
+          : sql`reason = 'rewound' and left_at_seq = ${write.leftAtSeq}`;
+      const range = sql`${own} and seq between ${write.from} and ${write.through} and ${left}`;
+      return [
+        sql`insert into tidemark_messages (${COLUMNS}) select ${COLUMNS} from tidemark_archive where ${range}`,
+        sql`delete from tidemark_archive where ${range}`,
+      ];
+    }
+    case "discard":
+      return [
+        sql`update tidemark_archive set reason = 'rewound', compaction_id = null, left_at_seq = ${write.atSeq}
+            where ${own} and seq > ${write.after} and reason = 'summarized'`,
+      ];
+    case "index":
+      return write.entries.length > 0 ? dialect.search.add(id, JSON.stringify(write.entries)) : [];
     case "collect":
       return [sql`delete from tidemark_batch_items where compaction_id = ${write.compactionId}`];
-    case "prune":
-      return [sql`delete from tidemark_archive where ${own} and seq <= ${write.through}`];
+    case "prune": {
+      const range = sql`${own} and seq <= ${write.through}`;
+      return [
+        ...dialect.search.remove(sql`${own} and seq in (select seq from tidemark_archive where ${range})`),
+        sql`delete from tidemark_archive where ${range}`,
+      ];
+    }
     case "erase":
       return erase(dialect, id);
   }
@@ -33,6 +56,7 @@ function erase(dialect: Dialect, id: string): SQL[] {
   const ownSettings = sql`select hash from tidemark_settings_uses where ${own}`;
   const otherUses = sql`select 1 from tidemark_settings_uses as other where other.hash = s.hash and other.conversation_id <> ${id}`;
   return [
+    ...dialect.search.remove(own),
     sql`delete from tidemark_messages where ${own}`,
     sql`delete from tidemark_archive where ${own}`,
     sql`delete from tidemark_compactions where ${own}`,

@@ -1,7 +1,27 @@
 import { sql } from "drizzle-orm";
-import type { Dialect } from "../storage.ts";
+import type { Dialect, SearchIndex } from "../storage.ts";
+
+const search: SearchIndex = {
+  add: (id, entries) => [
+    sql`insert into tidemark_search (conversation_id, seq) select ${id}, value ->> 'seq' from json_each(${entries})`,
+    sql`insert into tidemark_search_terms (rowid, terms)
+        select s.id, given.value ->> 'terms' from json_each(${entries}) as given
+        cross join tidemark_search as s on s.conversation_id = ${id} and s.seq = given.value ->> 'seq'`,
+  ],
+  remove: (where) => [
+    sql`delete from tidemark_search_terms where rowid in (select id from tidemark_search where ${where})`,
+    sql`delete from tidemark_search where ${where}`,
+  ],
+  matching: ({ all, or }) => ({
+    // A cross join keeps SQLite from turning the two around, which would run the match once for each row.
+    from: sql`tidemark_search_terms cross join tidemark_search as s on s.id = tidemark_search_terms.rowid`,
+    where: sql`tidemark_search_terms match ${`(${all.map((term) => `"${term}"`).join(" AND ")}) OR "${or}"`}`,
+    entry: sql`tidemark_search_terms.rowid`,
+  }),
+};
 
 export const SQLITE: Dialect = {
+  search,
   millis: (column) => column,
   time: (millis) => sql`${millis}`,
   day: (column) => sql`date(${column} / 1000, 'unixepoch')`,

@@ -3,6 +3,8 @@ import { check, index, integer, primaryKey, sqliteTable, text, uniqueIndex } fro
 import { constants } from "../queries/fragments.ts";
 import { ARCHIVE_REASONS, COMPACTION_STATUSES, ROLES, type CallKind, type Trigger } from "../records.ts";
 
+export { status, transcript, usageByDay } from "./views.ts";
+
 // Times are milliseconds since the epoch. `../records.ts` says what each column holds.
 
 export const conversations = sqliteTable(
@@ -18,12 +20,17 @@ export const conversations = sqliteTable(
     lastSeq: integer("last_seq").notNull(),
     settingsHash: text("settings_hash"),
     dueAt: integer("due_at"),
+    indexedSeq: integer("indexed_seq").notNull(),
+    unindexed: integer("unindexed").notNull(),
     version: text("version").notNull(),
     epoch: text("epoch").notNull(),
     state: text("state").notNull(),
   },
   (table) => [
     index("tidemark_conversations_created").on(table.createdAt, table.id),
+    index("tidemark_conversations_unindexed")
+      .on(table.id)
+      .where(sql`unindexed = 1`),
     index("tidemark_conversations_due")
       .on(table.dueAt, table.id)
       .where(sql`due_at is not null`),
@@ -149,4 +156,15 @@ export const batchItems = sqliteTable(
     index("tidemark_batch_items_batch").on(table.batchId),
     index("tidemark_batch_items_conversation").on(table.conversationId),
   ],
+);
+
+/** The indexed rows. Their terms are in the FTS5 table `tidemark_search_terms`, under the same id. */
+export const search = sqliteTable(
+  "tidemark_search",
+  {
+    id: integer("id").primaryKey(),
+    conversationId: text("conversation_id").notNull(),
+    seq: integer("seq").notNull(),
+  },
+  (table) => [uniqueIndex("tidemark_search_row").on(table.conversationId, table.seq)],
 );

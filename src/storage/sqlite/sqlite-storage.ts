@@ -1,5 +1,5 @@
 import type { Database } from "better-sqlite3";
-import { eq, type SQL } from "drizzle-orm";
+import { eq, sql, type SQL } from "drizzle-orm";
 import { drizzle, type BetterSQLite3Database } from "drizzle-orm/better-sqlite3";
 import { SQLiteSyncDialect } from "drizzle-orm/sqlite-core";
 import { portableStatements } from "../queries/writes.ts";
@@ -43,17 +43,18 @@ export class SqliteStorage implements Storage {
     });
   }
 
-  commit({ before, head, writes }: Commit): Promise<boolean> {
+  commit({ before, head, writes, bulk }: Commit): Promise<boolean> {
     return this.#connection.write(() => {
       if (!this.#writeHead(before, head)) return false;
       for (const write of writes) this.#apply(head.id, write);
+      if (bulk) for (const write of bulk) this.#apply(head.id, write);
       return true;
     });
   }
 
   select<T>(query: SQL): Promise<T[]> {
-    const { sql, params } = this.#compiler.sqlToQuery(query);
-    return this.#connection.run(() => this.#connection.cached(sql).all(params) as T[]);
+    const { sql: text, params } = this.#compiler.sqlToQuery(query);
+    return this.#connection.run(() => this.#connection.cached(text).all(params) as T[]);
   }
 
   execute(statements: readonly SQL[]): Promise<void> {
@@ -63,6 +64,8 @@ export class SqliteStorage implements Storage {
   /** Only after this is deleted text gone from the file and its log. It blocks while it rewrites the file. */
   async vacuum(): Promise<void> {
     const connection = this.#connection;
+    // FTS5 keeps the terms of deleted rows until its segments are merged.
+    await this.execute([sql`insert into tidemark_search_terms (tidemark_search_terms) values ('optimize')`]);
     await connection.run(() => connection.prepare("vacuum").run());
     await connection.run(() => {
       const { busy } = connection.prepare("pragma wal_checkpoint(truncate)").get() as { busy: number };
@@ -81,6 +84,8 @@ export class SqliteStorage implements Storage {
     const onlyGrew =
       head.epoch === before.epoch &&
       head.dueAt === before.dueAt &&
+      head.unindexed === before.unindexed &&
+      head.indexedSeq === before.indexedSeq &&
       head.settingsHash === before.settingsHash &&
       head.metadata === before.metadata &&
       head.account === before.account;
@@ -92,6 +97,9 @@ export class SqliteStorage implements Storage {
     switch (write.kind) {
       case "insert":
         for (const record of write.records) statements.insertMessage.run({ conversationId, ...record });
+        return;
+      case "insertArchived":
+        for (const record of write.records) statements.insertArchived.run({ conversationId, ...record });
         return;
       case "usage":
         return void statements.insertUsage.run({ conversationId, ...write.record });
@@ -116,8 +124,8 @@ export class SqliteStorage implements Storage {
 
   #runAll(statements: readonly SQL[]): void {
     for (const statement of statements) {
-      const { sql, params } = this.#compiler.sqlToQuery(statement);
-      this.#connection.cached(sql).run(params);
+      const { sql: text, params } = this.#compiler.sqlToQuery(statement);
+      this.#connection.cached(text).run(params);
     }
   }
 }

@@ -1,6 +1,6 @@
 import { and, eq, getTableColumns, gte, sql, type SQL, type Table } from "drizzle-orm";
 import type { BetterSQLite3Database } from "drizzle-orm/better-sqlite3";
-import { conversations, messages, settings, settingsUses, usage } from "./schema.ts";
+import { archive, conversations, messages, settings, settingsUses, usage } from "./schema.ts";
 
 export type Statements = ReturnType<typeof prepareStatements>;
 
@@ -41,6 +41,7 @@ export function prepareStatements(orm: BetterSQLite3Database) {
     growHead: updateHead(GROWING),
     updateHead: updateHead(Object.keys(getTableColumns(conversations)).filter((column) => column !== "id")),
     insertMessage: orm.insert(messages).values(everyColumn(messages)).prepare(),
+    insertArchived: orm.insert(archive).values(everyColumn(archive)).prepare(),
     insertUsage: orm
       .insert(usage)
       .values({ ...everyColumn(usage), id: sql`null` })

@@ -1,0 +1,113 @@
+import { hasCode } from "../errors.ts";
+import { omit } from "../history/json.ts";
+import type { Conversations } from "../runtime/conversations.ts";
+import type { Config } from "../transitions/config.ts";
+import type { Draft } from "../transitions/draft.ts";
+import { assertNotPruned, settleRewind, survivesRewind } from "../transitions/rewind.ts";
+import { invalidateThinking } from "../transitions/thinking.ts";
+import { exportConversation } from "./export.ts";
+import { importConversation } from "./import.ts";
+import type { ExportRecord, RecordOf } from "./records.ts";
+
+const MAX_TRIES = 5;
+
+/** A fork is an export that is rewound on its way into an import. It takes no leases, keys or usage. */
+export async function fork(
+  conversations: Conversations,
+  from: string,
+  to: string,
+  config: Config,
+  atSeq = Infinity,
+): Promise<void> {
+  for (let tries = 1; ; tries++) {
+    try {
+      const copy = new Copy(atSeq);
+      await importConversation(
+        conversations,
+        to,
+        config,
+        copy.of(exportConversation(conversations, from, atSeq)),
+        (draft) => copy.finish(draft),
+      );
+      return;
+    } catch (error) {
+      // A swap in the source may move its rows between two of our reads.
+      if (
+        tries === MAX_TRIES ||
+        !(hasCode(error, "conversation_changed") || hasCode(error, "invalid_import"))
+      )
+        throw error;
+    }
+  }
+}
+
+class Copy {
+  readonly #atSeq: number;
+  #isPartial = false;
+  /** Of the newest compaction that the copy keeps. */
+  #watermark = 0;
+  #undoesAny = false;
+
+  constructor(atSeq: number) {
+    this.#atSeq = atSeq;
+  }
+
+  async *of(records: AsyncIterable<ExportRecord>): AsyncGenerator<ExportRecord> {
+    for await (const record of records) {
+      if (record.type === "conversation") yield this.#header(record);
+      else if (record.type === "compaction") yield* this.#compaction(record);
+      else if (record.type === "message") yield* this.#message(record);
+      else yield record;
+    }
+  }
+
+  finish(draft: Draft): void {
+    draft.times = undefined;
+    if (this.#undoesAny) {
+      assertNotPruned(draft, this.#watermark, this.#atSeq);
+      invalidateThinking(draft, "undo");
+    }
+    if (this.#isPartial) settleRewind(draft);
+  }
+
+  #header(header: RecordOf<"conversation">): ExportRecord {
+    const lastSeq = Math.min(header.lastSeq, this.#atSeq);
+    this.#isPartial = lastSeq < header.lastSeq;
+    // The copy numbers its own rows from here on, and nothing that was said of the source's applies to those.
+    const { thinkingFloor = 0, unpinned = [], withheld = [], prunedThrough = 0 } = header.state;
+    const state = {
+      ...omit(header.state, "container"),
+      thinkingFloor: Math.min(thinkingFloor, lastSeq),
+      prunedThrough: Math.min(prunedThrough, lastSeq),
+      unpinned: unpinned.filter((seq) => seq <= lastSeq),
+      withheld: withheld
+        .filter((item) => item.reason !== "too_large" || (item.seq as number) <= lastSeq)
+        .map((item) =>
+          item.reason === "too_large"
+            ? item
+            : { ...item, throughSeq: Math.min(item.throughSeq as number, lastSeq) },
+        ),
+    };
+    return { ...header, lastSeq, state };
+  }
+
+  *#compaction(record: RecordOf<"compaction">): Generator<ExportRecord> {
+    if (record.status !== "applied") return;
+    if (this.#isPartial && !survivesRewind(record.coverage!, this.#atSeq)) {
+      this.#undoesAny = true;
+      return;
+    }
+    this.#watermark = record.watermark;
+    yield { ...record, swappedAtSeq: Math.min(record.swappedAtSeq ?? 0, this.#atSeq) };
+  }
+
+  *#message({ key: _, ...record }: RecordOf<"message">): Generator<ExportRecord> {
+    if (
+      record.state === "rewound" ||
+      record.state === "failed" ||
+      (this.#undoesAny && record.marks?.restates)
+    )
+      return;
+    yield record.seq > this.#watermark ? { ...record, state: "live" } : record;
+  }
+}

@@ -1,0 +1,107 @@
+import { randomUUID } from "node:crypto";
+import type { z } from "zod";
+import { TidemarkError } from "../errors.ts";
+import { acceptMessage } from "../history/incoming.ts";
+import type { Conversations } from "../runtime/conversations.ts";
+import { selectHead } from "../storage/queries/conversations.ts";
+import { append, type Appended } from "../transitions/append.ts";
+import { adoptConfig, type Config } from "../transitions/config.ts";
+import type { Draft } from "../transitions/draft.ts";
+import { ExportRecord, PlainRecord } from "./records.ts";
+import { invalid, jsonOf, Restoration } from "./restoration.ts";
+
+export type ImportSource = Iterable<ExportRecord | PlainRecord> | AsyncIterable<ExportRecord | PlainRecord>;
+
+/**
+ * Creates a conversation from an export, or from plain messages, in one transaction. An error about one
+ * record has its place in the source as `details.index`. `finish` gets the last word on the draft.
+ */
+export async function importConversation(
+  conversations: Conversations,
+  id: string,
+  config: Config,
+  source: ImportSource,
+  finish?: (draft: Draft) => void,
+): Promise<{ seq: number }> {
+  // Said now, before a long file is read in vain. The commit checks again.
+  if (await selectHead(conversations.storage, id)) throw alreadyExists(id);
+  const plain: Appended[] = [];
+  /** The index of each record that becomes a live row. */
+  const liveIndexes: number[] = [];
+  let restoration: Restoration | undefined;
+  try {
+    let index = 0;
+    for await (const record of source) {
+      try {
+        if (index === 0 && record?.type === "conversation")
+          restoration = new Restoration(checked(ExportRecord, record) as typeof record);
+        else if (restoration) restoration.add(checked(ExportRecord, record));
+        else plain.push(toAppended(checked(PlainRecord, record)));
+      } catch (error) {
+        throw atIndex(error, index);
+      }
+      if (record.type === "message" && (!restoration || ("state" in record && record.state === "live")))
+        liveIndexes.push(index);
+      index++;
+    }
+    if (index === 0) throw invalid("There is no message to import");
+    if (restoration && !restoration.ended) throw invalid("The export has no end marker, so it was cut short");
+
+    const seq = await conversations.transact(id, (draft) => {
+      if (draft.exists) throw alreadyExists(id);
+      try {
+        if (restoration) restore(draft, restoration, config);
+        else
+          append(draft, config, {
+            messages: plain,
+            metadata: undefined,
+            key: undefined,
+            expectSeq: undefined,
+            newId: randomUUID,
+            subject: "The message",
+          });
+      } catch (error) {
+        throw atIndex(error, liveIndexes[(error as TidemarkError).details?.index as number]);
+      }
+      finish?.(draft);
+      return draft.lastSeq;
+    });
+    return { seq };
+  } finally {
+    restoration?.spool.close();
+  }
+}
+
+function restore(draft: Draft, restoration: Restoration, config: Config): void {
+  restoration.applyTo(draft);
+  adoptConfig(draft, { ...config, metadata: config.metadata ?? draft.metadata });
+}
+
+/** It was billed somewhere else, so it brings no usage with it. */
+function toAppended({ message, metadata, createdAt }: PlainRecord): Appended {
+  const { envelope: _, ...accepted } = acceptMessage(message, "The message");
+  return {
+    ...accepted,
+    metadata: jsonOf(metadata) ?? undefined,
+    createdAt: createdAt === undefined ? undefined : Date.parse(createdAt),
+  };
+}
+
+function checked<Schema extends z.ZodType>(schema: Schema, record: unknown): z.infer<Schema> {
+  const { data, error } = schema.safeParse(record);
+  if (!error) return data;
+  const [{ path, message }] = error.issues as [z.core.$ZodIssue];
+  throw invalid(`The record is not valid${path.length > 0 ? ` at \`${path.join(".")}\`` : ""}: ${message}`);
+}
+
+function atIndex(error: unknown, index: number | undefined): unknown {
+  if (!(error instanceof TidemarkError) || index === undefined) return error;
+  return new TidemarkError(error.code, error.message, { details: { ...error.details, index } });
+}
+
+function alreadyExists(id: string): TidemarkError {
+  return new TidemarkError(
+    "already_exists",
+    `The conversation ${JSON.stringify(id)} already exists. Use another id, or delete it first.`,
+  );
+}

@@ -1,0 +1,151 @@
+import { z } from "zod";
+import { ARCHIVE_REASONS, COMPACTION_STATUSES } from "../storage/records.ts";
+
+// The export format: a header, then settings, compactions, messages and usage, then an end marker.
+
+export const FORMAT_VERSION = 1;
+
+const seq = z
+  .int()
+  .min(0)
+  .max(2 ** 31 - 1);
+const time = z.iso.datetime({ offset: true });
+const object = z.record(z.string(), z.unknown());
+const storable = z.string().regex(/^[^\0]*$/, "holds a NUL");
+
+const header = z.object({
+  type: z.literal("conversation"),
+  format: z.literal(FORMAT_VERSION, "this export was written by a newer Tidemark; upgrade the package"),
+  id: z.string(),
+  metadata: object.nullable(),
+  account: storable.nullable(),
+  settings: z.string().nullable(),
+  lastSeq: seq,
+  contextTokens: seq,
+  createdAt: time,
+  updatedAt: time,
+  /** What the request builder must remember. Leases and back-off are left behind. */
+  state: z
+    .object({
+      thinkingFloor: seq,
+      staleThinking: z.enum(["settings", "seam", "undo", "withheld", "mismatch", "requested"]),
+      reshapedAtSeq: seq,
+      prunedThrough: seq,
+      unpinned: z.array(seq),
+      withheld: z.array(
+        z.looseObject({ reason: z.enum(["unreadable_media", "unknown_field", "too_large"]) }),
+      ),
+      container: z.object({ id: z.string(), expiresAt: z.number() }),
+    })
+    .partial(),
+  /** Calls whose tools had been started, and so must never be run again. */
+  startedCalls: z.array(z.string()),
+  standing: z.array(z.object({ seq, message: z.unknown() })),
+});
+
+const settings = z.object({
+  type: z.literal("settings"),
+  hash: z.string(),
+  params: object,
+  policy: z.object({
+    atTokens: z.int().min(1),
+    keepTurns: seq,
+    auto: z.boolean(),
+    instructions: z.string().optional(),
+  }),
+});
+
+const compaction = z.object({
+  type: z.literal("compaction"),
+  id: z.string(),
+  watermark: seq,
+  status: z.enum(COMPACTION_STATUSES).exclude(["running"]),
+  trigger: z.enum(["auto", "manual", "overflow", "sweep", "import"]),
+  error: storable.nullable(),
+  tokensBefore: seq,
+  tokensAfter: seq.nullable(),
+  block: z
+    .custom(
+      (message) =>
+        typeof (message as { content?: [{ content?: unknown }] } | null)?.content?.[0]?.content === "string",
+    )
+    .nullable(),
+  coverage: z
+    .object({
+      watermark: seq,
+      tipSeq: seq,
+      lastRole: z.enum(["user", "assistant", "system"]),
+      awaitsReply: z.boolean(),
+      standing: z.array(seq),
+    })
+    .nullable(),
+  droppedMedia: z.array(z.object({ seq, type: z.string() })),
+  swappedAtSeq: seq.nullable(),
+  undoneAtSeq: seq.nullable(),
+  createdAt: time,
+  finishedAt: time.nullable(),
+});
+
+const plainMessage = z.object({
+  type: z.literal("message"),
+  message: z.unknown(),
+  metadata: object.nullish(),
+  createdAt: time.optional(),
+});
+
+const message = plainMessage.extend({
+  seq: seq.min(1),
+  state: z.enum(["live", ...ARCHIVE_REASONS]),
+  createdAt: time,
+  compactionId: z.string().optional(),
+  leftAtSeq: seq.optional(),
+  key: storable.max(64).optional(),
+  marks: z
+    .object({
+      stop: z.enum(["paused", "cut_off", "discarded"]),
+      pinned: z.literal(true),
+      restates: z.array(seq),
+      keyed: z.object({ fingerprint: z.string(), count: seq.optional() }),
+      endsTurn: z.literal(true),
+    })
+    .partial()
+    .optional(),
+  reply: z
+    .object({
+      envelope: object,
+      basis: z
+        .object({
+          compactionId: z.string().nullable(),
+          settingsHash: z.string().nullable(),
+          thinkingFloor: seq,
+        })
+        .optional(),
+    })
+    .optional(),
+});
+
+const usage = z.object({
+  type: z.literal("usage"),
+  account: storable.nullable(),
+  kind: z.enum(["turn", "compaction"]),
+  model: storable,
+  requestId: storable.nullable(),
+  usage: object,
+  createdAt: time,
+});
+
+export const PlainRecord = plainMessage;
+export const ExportRecord = z.discriminatedUnion("type", [
+  header,
+  settings,
+  compaction,
+  message,
+  usage,
+  z.object({ type: z.literal("end") }),
+]);
+
+/** One line of an export. Each is plain JSON. */
+export type ExportRecord = z.infer<typeof ExportRecord>;
+/** A message from elsewhere. A stream of these alone is imported as if it were appended. */
+export type PlainRecord = z.infer<typeof PlainRecord>;
+export type RecordOf<Type extends ExportRecord["type"]> = Extract<ExportRecord, { type: Type }>;

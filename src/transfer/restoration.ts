@@ -1,0 +1,183 @@
+import { randomUUID } from "node:crypto";
+import { TidemarkError } from "../errors.ts";
+import { acceptMessage, type Envelope } from "../history/incoming.ts";
+import { capture } from "../history/json.ts";
+import { NO_MARKS, type Marks, type Message } from "../history/row.ts";
+import { createSettings, type Settings } from "../history/settings.ts";
+import { LIMITS } from "../limits.ts";
+import type { CompactionRecord, TranscriptRecord } from "../storage/records.ts";
+import { insertChecked } from "../transitions/append.ts";
+import { toUsageRecord } from "../transitions/billing.ts";
+import { toRecord, type Draft, type NewRow } from "../transitions/draft.ts";
+import { blockFrom, coverageIn } from "../transitions/rewind.ts";
+import type { State } from "../transitions/snapshot.ts";
+import { releaseTurn } from "../transitions/turn-lease.ts";
+import type { ExportRecord, RecordOf } from "./records.ts";
+import { Spool } from "./spool.ts";
+
+const ROWS_PER_WRITE = 200;
+const LENGTH_PER_WRITE = 4 * 1024 * 1024;
+
+/** Rebuilds a conversation from export records. Only its live rows are kept in memory. */
+export class Restoration {
+  readonly spool = new Spool();
+  readonly #header: RecordOf<"conversation">;
+  /** The ledger's ids are unique across conversations, so a copy needs its own. */
+  readonly #newIds = new Map<string, string>();
+  readonly #settings = new Map<string, Settings>();
+  readonly #ledger: CompactionRecord[] = [];
+  readonly #standing: Map<number, Message>;
+  readonly #live: NewRow[] = [];
+  #leading: { record: CompactionRecord; standing: Set<number> } | undefined;
+  #archived = { records: [] as TranscriptRecord[], length: 0 };
+  #seen = { rows: 0, lastSeq: 0 };
+  ended = false;
+
+  constructor(header: RecordOf<"conversation">) {
+    this.#header = header;
+    this.#standing = new Map(
+      header.standing.map(({ seq, message }) => [seq, acceptMessage(message, "A standing message").message]),
+    );
+  }
+
+  add(record: ExportRecord): void {
+    if (this.ended || record.type === "conversation")
+      throw invalid("An export holds one conversation, and this record lies outside it");
+    if (record.type === "settings")
+      this.#settings.set(record.hash, createSettings(record.params, record.policy));
+    else if (record.type === "compaction") this.#addCompaction(record);
+    else if (record.type === "message") this.#addMessage(record);
+    else if (record.type === "usage") this.#addUsage(record);
+    else {
+      this.#flushArchived();
+      this.ended = true;
+    }
+  }
+
+  /** Fills the draft of a conversation that does not exist yet. */
+  applyTo(draft: Draft): void {
+    const header = this.#header;
+    draft.metadata = jsonOf(header.metadata);
+    draft.account = header.account;
+    draft.bulk = this.spool;
+    const current = this.#settings.get(header.settings ?? "");
+    if (current) draft.useSettings(current);
+    for (const { hash, json } of this.#settings.values())
+      if (hash !== current?.hash) draft.writes.push({ kind: "settings", hash, json });
+    for (const record of this.#ledger) draft.writes.push({ kind: "openCompaction", record });
+
+    const last = this.#ledger.at(-1);
+    draft.patch({
+      ...(header.state as State),
+      gaps: header.lastSeq - this.#seen.rows,
+      ...(last && {
+        lastAttempt: { attempt: last.attempt, status: last.status, at: last.finishedAt ?? last.createdAt },
+      }),
+    });
+    if (this.#leading) draft.insertBlock(blockFrom(this.#leading.record, this.#standing));
+    insertChecked(draft, this.#live, ({ seq }) => `The message at seq ${seq}`);
+    draft.lastSeq = header.lastSeq;
+    draft.size = { tokens: header.contextTokens, bytes: draft.size.bytes };
+    draft.times = { createdAt: Date.parse(header.createdAt), updatedAt: Date.parse(header.updatedAt) };
+    draft.patch({ turn: { token: "", expiresAt: 0, running: header.startedCalls } });
+    releaseTurn(draft);
+  }
+
+  #addCompaction({
+    type: _,
+    block,
+    coverage,
+    droppedMedia,
+    createdAt,
+    finishedAt,
+    ...fields
+  }: RecordOf<"compaction">): void {
+    const isApplied = fields.status === "applied";
+    if (this.#seen.rows > 0 || (isApplied && !(block && coverage)))
+      throw invalid("This compaction is out of place, or lacks its block");
+    const id = randomUUID();
+    this.#newIds.set(fields.id, id);
+    const record = {
+      ...fields,
+      id,
+      attempt: this.#ledger.length + 1,
+      block: block === null ? null : JSON.stringify(block),
+      coverage: coverage && JSON.stringify({ ...coverage, compactionId: id }),
+      droppedMedia: JSON.stringify(droppedMedia),
+      createdAt: Date.parse(createdAt),
+      finishedAt: finishedAt === null ? null : Date.parse(finishedAt),
+    };
+    this.#ledger.push(record);
+    if (isApplied) this.#leading = { record, standing: new Set(coverageIn(record).standing) };
+  }
+
+  #addMessage({
+    seq,
+    state,
+    message,
+    metadata,
+    createdAt,
+    key,
+    marks,
+    reply,
+    ...departure
+  }: RecordOf<"message">): void {
+    if (seq <= this.#seen.lastSeq || seq > this.#header.lastSeq)
+      throw invalid(`The message at seq ${seq} is out of order`);
+    const isCovered = seq <= (this.#leading?.record.watermark ?? 0);
+    const compactionId = this.#newIds.get(departure.compactionId ?? "") ?? null;
+    if (state === "live" ? isCovered : state === "summarized" && !(isCovered && compactionId)) {
+      throw invalid(`The message at seq ${seq} is ${state}, which the ledger contradicts`);
+    }
+    this.#seen = { rows: this.#seen.rows + 1, lastSeq: seq };
+
+    const accepted = acceptMessage(message, "The message");
+    const basis = reply?.basis && {
+      ...reply.basis,
+      compactionId: this.#newIds.get(reply.basis.compactionId ?? "") ?? null,
+    };
+    const row: NewRow = {
+      ...accepted,
+      ...(reply && { envelope: reply.envelope as unknown as Envelope, basis }),
+      marks: marks || accepted.marks !== NO_MARKS ? ({ ...marks, ...accepted.marks } as Marks) : NO_MARKS,
+      metadata: jsonOf(metadata) ?? undefined,
+      createdAt: Date.parse(createdAt),
+      seq,
+      key,
+    };
+    if (this.#leading?.standing.has(seq)) this.#standing.set(seq, row.message);
+    if (state === "live") return void this.#live.push(row);
+
+    const archived = this.#archived;
+    archived.records.push({
+      ...toRecord(seq, row, 0),
+      reason: state,
+      compactionId,
+      leftAtSeq: departure.leftAtSeq ?? seq,
+    });
+    archived.length += row.content?.length ?? 0;
+    if (archived.records.length >= ROWS_PER_WRITE || archived.length >= LENGTH_PER_WRITE)
+      this.#flushArchived();
+  }
+
+  #addUsage({ kind, model, usage, requestId, account, createdAt }: RecordOf<"usage">): void {
+    const bill = { kind, requestId, envelope: { model, usage } as unknown as Envelope };
+    const record = toUsageRecord(bill, account, Date.parse(createdAt));
+    this.spool.add({ kind: "usage", record }, 2 * record.usage.length);
+  }
+
+  #flushArchived(): void {
+    const { records, length } = this.#archived;
+    if (records.length > 0)
+      this.spool.add({ kind: "insertArchived", records }, length + records.length * 500);
+    this.#archived = { records: [], length: 0 };
+  }
+}
+
+export function invalid(problem: string): TidemarkError {
+  return new TidemarkError("invalid_import", `${problem}. Nothing was imported.`);
+}
+
+export function jsonOf(metadata: object | null | undefined): string | null {
+  return metadata ? capture(metadata, "`metadata`", "invalid_import", LIMITS.metadataBytes).json : null;
+}
