@@ -3,7 +3,7 @@ import { defineConfig } from "vitest/config";
 
 const source = (path: string) => fileURLToPath(new URL(`src/${path}`, import.meta.url));
 
-const BOTH_DIALECTS = ["test/behaviour/*.test.ts", "test/property/*.test.ts"];
+const BOTH_DIALECTS = ["test/behaviour/*.test.ts", "test/property/*.test.ts", "test/inspector/pages.test.ts"];
 // PGlite lives inside one process, so on PostgreSQL these need a server.
 const NEED_SERVER = process.env.TIDEMARK_TEST_POSTGRES_URL
   ? ["test/processes/*.test.ts", "test/postgres/server.test.ts"]

@@ -17,7 +17,7 @@ export type { Params } from "./store/params.ts";
 export type { Input } from "./store/send.ts";
 export type { ConversationInfo, Status } from "./store/status.ts";
 export type { Store } from "./store/store.ts";
-export type { TranscriptEntry } from "./store/transcript.ts";
+export type { TimelinePoint, TranscriptEntry } from "./store/transcript.ts";
 export type { ConversationUsage, Usage, UsageOptions, UsageRow } from "./store/usage.ts";
 export type { Compaction } from "./transitions/notices.ts";
 export type { Decision } from "./transitions/turn.ts";

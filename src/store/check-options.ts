@@ -155,6 +155,8 @@ export const SCHEMAS = {
     (given) => ["idleMs", "archivedMs"].some((key) => (given as Record<string, unknown>)[key] !== undefined),
     "give `idleMs`, `archivedMs` or both: nothing is removed by default",
   ),
+  compactions: options({ id: name, before: whole, order: z.enum(["asc", "desc"]), limit: whole }),
+  timeline: options({ points: positive.max(2000) }),
   fork: options({ atSeq: whole }),
   import: z.custom(
     (records) =>

@@ -5,7 +5,7 @@ import type { Message, ToolCall } from "../history/row.ts";
 import type { Metadata } from "../runtime/client.ts";
 import type { Conversations } from "../runtime/conversations.ts";
 import { pastForRewind, pastForUndo } from "../runtime/past.ts";
-import { selectCompactions } from "../storage/queries/ledger.ts";
+import { selectCompactions, type LedgerQuery } from "../storage/queries/ledger.ts";
 import { exportConversation, notFound } from "../transfer/export.ts";
 import { fork } from "../transfer/fork.ts";
 import { importConversation, type ImportSource } from "../transfer/import.ts";
@@ -28,7 +28,7 @@ import { plainParams, type Params } from "./params.ts";
 import { deleteConversation } from "./remove.ts";
 import { send, type Input, type Parsed } from "./send.ts";
 import { toStatus, type Status } from "./status.ts";
-import { readTranscript, type TranscriptEntry } from "./transcript.ts";
+import { readTimeline, readTranscript, type TimelinePoint, type TranscriptEntry } from "./transcript.ts";
 import { readUsage, type ConversationUsage } from "./usage.ts";
 
 /** A handle on one conversation. It holds no state, so make one wherever it is needed. */
@@ -186,10 +186,21 @@ export class Conversation {
   }
 
   /** The ledger: every attempt at a compaction, oldest first. */
-  compactions(): Promise<Compaction[]> {
-    return this.#call(async ({ storage }) =>
-      (await selectCompactions(storage, this.id)).map((record) => toCompaction(this.id, record)),
-    );
+  compactions(options: LedgerQuery = {}): Promise<Compaction[]> {
+    return this.#call(async ({ storage }) => {
+      check(SCHEMAS.compactions, options, "compactions");
+      return (await selectCompactions(storage, this.id, options)).map((record) =>
+        toCompaction(this.id, record),
+      );
+    });
+  }
+
+  /** How its size has moved: at most `points` evenly spread replies, by default 200. */
+  timeline(options: { points?: number | undefined } = {}): Promise<TimelinePoint[]> {
+    return this.#call(({ storage }) => {
+      check(SCHEMAS.timeline, options, "timeline");
+      return readTimeline(storage, this.id, options.points ?? 200);
+    });
   }
 
   /** The tokens that this conversation has been billed for. */

@@ -7,6 +7,8 @@ import type { StaleThinkingReason } from "./snapshot.ts";
 export interface Compaction {
   id: string;
   conversationId: string;
+  /** Counts the conversation's attempts from 1. */
+  attempt: number;
   status: CompactionStatus;
   trigger: Trigger;
   /** The last seq that was sent to be summarized. */
@@ -40,10 +42,11 @@ export interface Notices {
 export type Notice = { [Name in keyof Notices]: { name: Name; payload: Notices[Name] } }[keyof Notices];
 
 export function toCompaction(conversationId: string, record: CompactionRecord): Compaction {
-  const { id, status, trigger, watermark, error, tokensBefore, tokensAfter } = record;
+  const { id, attempt, status, trigger, watermark, error, tokensBefore, tokensAfter } = record;
   return {
     id,
     conversationId,
+    attempt,
     status,
     trigger,
     watermark,

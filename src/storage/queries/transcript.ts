@@ -6,6 +6,7 @@ import { allOf } from "./fragments.ts";
 export interface RowQuery {
   readonly after?: number | undefined;
   readonly before?: number | undefined;
+  readonly seqs?: readonly number[] | undefined;
   readonly role?: Role | undefined;
   readonly key?: string | undefined;
   /** Live and summarized rows are always included. */
@@ -18,11 +19,15 @@ const PAGE_ROWS = 500;
 
 /** Rows from both tables in one statement, so that a swap cannot make one appear twice or not at all. */
 export function selectRows(db: Sql, id: string, query: RowQuery): Promise<TranscriptRecord[]> {
-  const { after = 0, before, role, key, include = [], order = "asc", limit } = query;
+  const { after = 0, before, seqs, role, key, include = [], order = "asc", limit } = query;
   const matches = allOf(
     sql`conversation_id = ${id}`,
-    // With a range to choose from, SQLite would scan the conversation instead of using the index on keys.
-    key === undefined ? sql`seq > ${after}` : sql`key = ${key}`,
+    // Given a range as well, SQLite would scan the conversation instead of looking these up.
+    key !== undefined
+      ? sql`key = ${key}`
+      : seqs
+        ? sql`seq in ${seqs.filter((seq) => seq > 0)}`
+        : sql`seq > ${after}`,
     before !== undefined && sql`seq < ${before}`,
     role && sql`role = ${role}`,
   );
