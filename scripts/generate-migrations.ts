@@ -13,7 +13,9 @@ function embed(dialect: string): string {
       // drizzle-kit names the default schema, but our tables go wherever the host's search_path says.
       .replaceAll('"public".', "")
       .split("--> statement-breakpoint")
-      .map((statement) => statement.trim()),
+      .map((statement) => statement.trim())
+      // The host's `drizzle-kit push` stops at any SQLite view that is not on one line.
+      .map((statement) => (statement.startsWith("CREATE VIEW") ? statement.replace(/\s+/g, " ") : statement)),
   }));
   return [
     `// Generated from drizzle/${dialect} by \`npm run schema\`. Do not edit.`,

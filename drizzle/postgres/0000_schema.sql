@@ -79,10 +79,11 @@ CREATE TABLE "tidemark_messages" (
 );
 --> statement-breakpoint
 CREATE TABLE "tidemark_search" (
-	"id" bigint PRIMARY KEY GENERATED ALWAYS AS IDENTITY (sequence name "tidemark_search_id_seq" INCREMENT BY 1 MINVALUE 1 MAXVALUE 9223372036854775807 START WITH 1 CACHE 1),
+	"position" bigint NOT NULL,
 	"conversation_id" text NOT NULL,
 	"seq" integer NOT NULL,
-	"terms" "tsvector" NOT NULL
+	"terms" "tsvector" NOT NULL,
+	CONSTRAINT "tidemark_search_pkey" PRIMARY KEY("conversation_id","seq")
 );
 --> statement-breakpoint
 CREATE TABLE "tidemark_settings" (
@@ -97,7 +98,7 @@ CREATE TABLE "tidemark_settings_uses" (
 );
 --> statement-breakpoint
 CREATE TABLE "tidemark_usage" (
-	"id" bigint PRIMARY KEY GENERATED ALWAYS AS IDENTITY (sequence name "tidemark_usage_id_seq" INCREMENT BY 1 MINVALUE 1 MAXVALUE 9223372036854775807 START WITH 1 CACHE 1),
+	"id" uuid PRIMARY KEY DEFAULT gen_random_uuid() NOT NULL,
 	"conversation_id" text,
 	"account" text,
 	"kind" text NOT NULL,
@@ -121,10 +122,10 @@ CREATE INDEX "tidemark_conversations_created" ON "tidemark_conversations" USING 
 CREATE INDEX "tidemark_conversations_unindexed" ON "tidemark_conversations" USING btree ("id") WHERE unindexed = 1;--> statement-breakpoint
 CREATE INDEX "tidemark_conversations_due" ON "tidemark_conversations" USING btree ("due_at","id") WHERE due_at is not null;--> statement-breakpoint
 CREATE UNIQUE INDEX "tidemark_messages_key" ON "tidemark_messages" USING btree ("conversation_id","key") WHERE key is not null;--> statement-breakpoint
-CREATE UNIQUE INDEX "tidemark_search_row" ON "tidemark_search" USING btree ("conversation_id","seq");--> statement-breakpoint
+CREATE INDEX "tidemark_search_position" ON "tidemark_search" USING btree ("position");--> statement-breakpoint
 CREATE INDEX "tidemark_search_terms" ON "tidemark_search" USING gin ("terms");--> statement-breakpoint
 CREATE INDEX "tidemark_settings_uses_hash" ON "tidemark_settings_uses" USING btree ("hash");--> statement-breakpoint
-CREATE INDEX "tidemark_usage_conversation" ON "tidemark_usage" USING btree ("conversation_id");--> statement-breakpoint
+CREATE INDEX "tidemark_usage_conversation" ON "tidemark_usage" USING btree ("conversation_id","created_at");--> statement-breakpoint
 CREATE INDEX "tidemark_usage_created" ON "tidemark_usage" USING btree ("created_at");--> statement-breakpoint
 CREATE VIEW "public"."tidemark_status" AS (
   select c.id, c.account, regexp_replace(replace(c.metadata, E'\\\\', E'\\u005c'), E'\\\\u(0000|d[89a-f]..)', E'\\\\ufffd', 'g')::jsonb as metadata, regexp_replace(replace(s."json", E'\\\\', E'\\u005c'), E'\\\\u(0000|d[89a-f]..)', E'\\\\ufffd', 'g')::jsonb #>> '{params,model}' as model,

@@ -120,7 +120,7 @@ CREATE TABLE `tidemark_usage` (
 	`usage` text NOT NULL
 );
 --> statement-breakpoint
-CREATE INDEX `tidemark_usage_conversation` ON `tidemark_usage` (`conversation_id`);--> statement-breakpoint
+CREATE INDEX `tidemark_usage_conversation` ON `tidemark_usage` (`conversation_id`,`created_at`);--> statement-breakpoint
 CREATE INDEX `tidemark_usage_created` ON `tidemark_usage` (`created_at`);--> statement-breakpoint
 CREATE VIEW `tidemark_status` AS 
   select c.id, c.account, replace(replace(replace(c.metadata, '\\', '\u005c'), '\u0000', '\ufffd'), '\ud', '\ue') as metadata, json_extract(s."json", '$.params.model') as model,

@@ -48,7 +48,7 @@ export interface Dialect {
 
 /** The full-text index: `tidemark_search`, with a row for each message. */
 export interface SearchIndex {
-  /** `entries` is the JSON of an array of `{ seq, terms }`. */
+  /** `entries` is the JSON of fewer than 1,000 `{ seq, terms }`, one call to a transaction. */
   add(conversationId: string, entries: string): SQL[];
   remove(where: SQL): SQL[];
   /** The parts of a query over `tidemark_search as s`. `entry` grows with each row that is added. */

@@ -1,3 +1,5 @@
+import { execFileSync } from "node:child_process";
+import { mkdtempSync, rmSync, writeFileSync } from "node:fs";
 import { randomUUID } from "node:crypto";
 import { inspect } from "node:util";
 import pg from "pg";
@@ -187,3 +189,35 @@ test.skipIf(!bouncerUrl)(
     expect(seen.toSorted((a, b) => a - b)).toEqual(range(1, 24));
   },
 );
+
+test("with the documented filter, the host's drizzle-kit push leaves our tables and views alone", async () => {
+  const name = `test_${randomUUID().slice(0, 8)}`;
+  const admin = createPool(serverUrl);
+  await admin.query(`create database ${name}`);
+  const folder = mkdtempSync("node_modules/.host-");
+  onTestFinished(async () => {
+    rmSync(folder, { recursive: true });
+    await admin.query(`drop database ${name} with (force)`);
+  });
+  const url = Object.assign(new URL(serverUrl!), { pathname: name }).href;
+  await (await openStore({ database: url })).close();
+
+  writeFileSync(
+    `${folder}/schema.ts`,
+    `import * as pg from "drizzle-orm/pg-core"; export const t = pg.pgTable("tickets", { id: pg.text() });`,
+  );
+  const config = {
+    dialect: "postgresql",
+    schema: `${folder}/schema.ts`,
+    dbCredentials: { url },
+    tablesFilter: ["!tidemark_*"],
+  };
+  writeFileSync(`${folder}/config.json`, JSON.stringify(config));
+  const output = execFileSync(
+    "npx",
+    ["drizzle-kit", "push", "--force", "--verbose", "--config", `${folder}/config.json`],
+    { encoding: "utf8" },
+  );
+  expect(output).toMatch(/CREATE TABLE "tickets"[^]*Changes applied/);
+  expect(output).not.toContain("tidemark");
+});

@@ -28,7 +28,7 @@ test(
           // No conversation is beyond repair: whatever happened, it can still be compacted and go on.
           for (const name of ["releaseSummary", "send", "compact", "send"]) await ACTIONS[name](world, 0, 0);
           await world.check();
-          expect((await world.chat(0).status()).turnRunning).toBe(false);
+          expect((await world.stores[0].check()).problems).toEqual([]);
         } finally {
           await world.rig.dispose();
         }

@@ -1,7 +1,7 @@
 import fc from "fast-check";
 import { expect } from "vitest";
 import { advanceClock, MINUTE } from "../support/clock.ts";
-import { assistant, call, result, system, text, user } from "../support/messages.ts";
+import { assistant, call, markers, result, system, text, user } from "../support/messages.ts";
 import type { Side, World } from "./world.ts";
 
 /** One thing that can happen. `choice` picks among its variants. */
@@ -42,10 +42,11 @@ const send: Action = async (world, side, choice) => {
     ],
     choice,
   );
-  await world
+  const { seq } = await world
     .chat(side)
     .send(world.say(), { needsApproval: ({ name }) => name === "refund", pin: choice === 0 && !world.tight });
   expect(world.script).toEqual([]);
+  world.seenByReply.set(seq, world.lastSeen);
 };
 
 const failingSend: Action = async (world, side, choice) => {
@@ -72,7 +73,10 @@ const decide: Action = async (world, side, choice) => {
   const decisions = Object.fromEntries(
     pending.map(({ id }) => [id, choice % 2 ? (true as const) : { deny: "no" }]),
   );
-  if (world.said.length > 0) await world.chat(side).send(undefined, { decisions });
+  await world
+    .chat(side)
+    .send(undefined, { decisions })
+    .catch((error) => expect(error.code).toBe("nothing_to_send"));
 };
 
 const append: Action = async (world, side, choice) => {
@@ -199,11 +203,84 @@ const reopen: Action = async (world, side) => {
   world.stores[side] = await world.rig.open();
 };
 
+const undo: Action = async (world, side) => {
+  await releaseTurn(world, side, 0);
+  if ((await world.chat(side).status()).watermark > 0) await world.chat(side).undoCompaction();
+};
+
+/** Picks a seq, and makes the model forget what follows it. */
+async function forgetAfter(world: World, side: Side, choice: number) {
+  const transcript = await world.chat(side).transcript();
+  const kept = transcript.slice(0, choice % 3 ? -(choice % 7) - 1 : choice % (transcript.length + 1));
+  const seq = kept.at(-1)?.seq ?? 0;
+  world.said = markers(kept);
+  // A call whose result is gone is pending again, and approving it again is then meant.
+  world.toolRuns = world.toolRuns.filter((id) => JSON.stringify(kept).includes(`"tool_use_id":"${id}"`));
+  for (const [rule, at] of world.instructions) if (at > seq) world.instructions.delete(rule);
+  return { seq };
+}
+
+const rewind: Action = async (world, side, choice) => {
+  await releaseTurn(world, side, 0);
+  if ((await world.chat(side).status()).exists)
+    await world.chat(side).rewind((await forgetAfter(world, side, choice)).seq);
+};
+
+const edit: Action = async (world, side, choice) => {
+  await betweenTurns(world, side);
+  const inputs = (await world.chat(side).transcript()).filter(
+    ({ message }) => message.role === "user" && typeof message.content === "string",
+  );
+  const target = inputs.at(-1 - (choice % 4));
+  if (!target) return;
+  const before = { said: world.said, instructions: new Map(world.instructions) };
+  world.said = world.said.slice(0, world.said.indexOf(markers(target.message)[0]));
+  for (const [rule, at] of world.instructions) if (at > target.seq) world.instructions.delete(rule);
+  const fails = choice % 3 === 0;
+  if (fails) world.script = [() => ({ status: 500 })];
+  const outcome = await world
+    .chat(side)
+    .send(world.say(), { replaceFrom: target.seq })
+    .catch((error) => error);
+  expect(outcome).toMatchObject(fails ? { status: 500 } : { stop_reason: "end_turn" });
+  if (fails) Object.assign(world, before);
+};
+
+/** The rest of the run goes on in the copy. */
+const fork: Action = async (world, side, choice) => {
+  await releaseTurn(world, side, 0);
+  await releaseSummary(world, side, 0);
+  const [source, id] = [world.chat(side), `copy-${world.newMarker()}`];
+  if (!(await source.status()).exists) return;
+  if (choice % 4 === 0) await world.stores[side].conversation(id).import(source.export());
+  else await source.fork(id, { atSeq: (await forgetAfter(world, side, choice)).seq });
+  if (choice % 2) await source.delete();
+  world.id = id;
+  world.seenByReply.clear();
+};
+
+const sweep: Action = async (world, side, choice) => {
+  const report = await world.stores[side].sweep({
+    minTokens: choice % 2 ? 300 : undefined,
+    batch: choice % 3 === 0,
+  });
+  expect(report.failed + report.noSummary).toBe(0);
+  if (choice % 4 === 0) for (const batch of world.rig.api.batches.splice(0)) await batch.end();
+};
+
+const explain: Action = async (world, side, choice) => {
+  const [seq, seen] = pick([...world.seenByReply], choice) ?? [];
+  if (seq === undefined) return;
+  const { compaction, messages } = await world.chat(side).explain(seq);
+  expect(markers(messages), "explain lists the rows that were sent").toEqual(seen!.verbatim);
+  expect(compaction?.summary).toBe(seen!.summary);
+};
+
 const WEIGHTED: [Record<string, Action>, number][] = [
   [{ send }, 6],
   [{ append, holdSummary, releaseSummary }, 3],
   [{ compact, holdTurn, releaseTurn, failingSend, decide, ownLoop }, 2],
-  [{ instruct, changeSettings, expireLeases, reopen }, 1],
+  [{ instruct, changeSettings, expireLeases, reopen, undo, rewind, edit, fork, sweep, explain }, 1],
 ];
 
 export const ACTIONS: Record<string, Action> = Object.assign({}, ...WEIGHTED.map(([actions]) => actions));

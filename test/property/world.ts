@@ -21,7 +21,11 @@ export interface InFlight {
 export class World {
   rig!: Rig;
   stores!: [Store, Store];
+  id = "chat";
   said: number[] = [];
+  /** What the last request held, and what the one behind each reply did. */
+  lastSeen!: { summary: string | undefined; verbatim: number[] };
+  seenByReply = new Map<number, World["lastSeen"]>();
   /** The seq of each system instruction that stands, by its text. */
   instructions = new Map<string, number>();
   toolRuns: string[] = [];
@@ -58,7 +62,7 @@ export class World {
       tool("refund", run),
       { type: "web_search_20250305", name: "web_search" } as const,
     ];
-    return this.stores[side].conversation("chat", {
+    return this.stores[side].conversation(this.id, {
       params: { ...THINKING, system: this.systemPrompt, tools },
     });
   }
@@ -98,7 +102,7 @@ export class World {
 
     const newest = ledger.findLast(({ status }) => status === "applied");
     const blocks = await sql(
-      "select content from tidemark_messages where seq = 0 and conversation_id = 'chat'",
+      `select content from tidemark_messages where seq = 0 and conversation_id = '${this.id}'`,
     );
     expect(
       blocks.map(({ content }) => JSON.parse(content)),
@@ -112,6 +116,9 @@ export class World {
     const seen = dialogueIn(this.rig.api.expand(messages));
     if (String(seen) !== String(this.said))
       this.problems.push(`sent ${String(seen)}, but said ${String(this.said)}`);
+    const summary =
+      messages[0].content?.[0]?.type === "compaction" ? messages[0].content[0].content : undefined;
+    this.lastSeen = { summary, verbatim: dialogueIn(messages) };
     const sent = JSON.stringify(messages);
     // No system message may follow a paused turn, so instructions wait until it ends.
     if (messages.at(-1).role === "assistant") return;

@@ -50,7 +50,10 @@ test("with the documented filter, the host's drizzle-kit push leaves our tables 
     schema: resolve("examples/host-schema.ts"),
     dbCredentials: { url: database.source },
   };
-  writeFileSync(config, JSON.stringify({ ...host, tablesFilter: ["!tidemark_*"] }));
+  writeFileSync(
+    config,
+    JSON.stringify({ ...host, tablesFilter: ["!tidemark_!(status|transcript|usage_by_day)"] }),
+  );
   execFileSync("npx", ["drizzle-kit", "push", "--force", "--config", config]);
   expect(await database.query("select count(*) as tickets from tickets")).toEqual([{ tickets: 0 }]);
   expect(await database.query("select seq from tidemark_transcript")).toEqual([{ seq: 1 }]);

@@ -126,3 +126,27 @@ test("order does not depend on the clock", async () => {
   }
   expect(markers(await chat.transcript())).toEqual([1, 2, 3, 4]);
 });
+
+test("after delete and vacuum, no byte of a conversation's text is left in the file, its log or the index", async () => {
+  const { store, api, database } = await setup();
+  const SECRET = "zanzibarquokka";
+  const chat = store.conversation(`id-${SECRET}`, { metadata: { SECRET }, params: { system: SECRET } });
+  for (let round = 0; round < 30; round++) {
+    await store.conversation("stays").append(dialogue(2, { tokens: 100 }));
+    api.reply(`${SECRET} reply`);
+    await chat.send(`${round} ${SECRET} `.repeat(round * 40 + 1), { pin: round === 0 });
+    await store.search(SECRET);
+    if (round % 10 === 5) {
+      api.summary(`${SECRET} summary`);
+      await chat.compact();
+    }
+  }
+  // The index stores a term without the prefix that it shares with the one before.
+  const holdsSecret = () =>
+    ["", "-wal"].some((suffix) => readFileSync(database.source + suffix).includes(SECRET.slice(3)));
+  expect(holdsSecret()).toBe(true);
+  await chat.delete();
+  await store.vacuum();
+  expect(holdsSecret()).toBe(false);
+  expect(await store.conversation("stays").messages()).toHaveLength(60);
+});

@@ -13,15 +13,16 @@ export function safeJsonb(text: SQL): SQL {
 // The casts take terms as they are, with none of a text search configuration's parsing or stemming.
 const search: SearchIndex = {
   add: (id, entries) => [
-    sql`insert into tidemark_search (conversation_id, seq, terms)
-        select ${id}, seq, array_to_tsvector(string_to_array(terms, ' '))
+    sql`insert into tidemark_search (conversation_id, seq, terms, position)
+        select ${id}, seq, array_to_tsvector(string_to_array(terms, ' ')),
+          txid_current() * 1000 + row_number() over (order by seq)
         from json_to_recordset(${entries}::text::json) as given (seq integer, terms text)`,
   ],
   remove: (where) => [sql`delete from tidemark_search where ${where}`],
   matching: ({ all, or }) => ({
     from: sql`tidemark_search as s`,
     where: sql`s.terms @@ ${`(${all.map((term) => `'${term}'`).join(" & ")}) | '${or}'`}::text::tsquery`,
-    entry: sql`s.id`,
+    entry: sql`s.position`,
   }),
 };
 

@@ -10,6 +10,7 @@ import {
   text,
   timestamp,
   uniqueIndex,
+  uuid,
 } from "drizzle-orm/pg-core";
 import { constants } from "../queries/fragments.ts";
 import { ARCHIVE_REASONS, COMPACTION_STATUSES, ROLES, type CallKind, type Trigger } from "../records.ts";
@@ -17,6 +18,7 @@ import { ARCHIVE_REASONS, COMPACTION_STATUSES, ROLES, type CallKind, type Trigge
 export { status, transcript, usageByDay } from "./views.ts";
 
 // JSON is text: `jsonb` reorders keys, which misses the prompt cache, and refuses a NUL.
+// There are no sequences: the host's `drizzle-kit push` would try to drop them, whatever its table filter.
 // `../records.ts` says what each column holds.
 
 const time = (name: string) => timestamp(name, { withTimezone: true, precision: 3 });
@@ -122,7 +124,7 @@ export const compactions = pgTable(
 export const usage = pgTable(
   "tidemark_usage",
   {
-    id: bigint("id", { mode: "number" }).primaryKey().generatedAlwaysAsIdentity(),
+    id: uuid("id").primaryKey().defaultRandom(),
     conversationId: text("conversation_id"),
     account: text("account"),
     kind: text("kind").$type<CallKind>().notNull(),
@@ -136,7 +138,7 @@ export const usage = pgTable(
     usage: text("usage").notNull(),
   },
   (table) => [
-    index("tidemark_usage_conversation").on(table.conversationId),
+    index("tidemark_usage_conversation").on(table.conversationId, table.createdAt),
     index("tidemark_usage_created").on(table.createdAt),
   ],
 );
@@ -185,13 +187,15 @@ const tsvector = customType<{ data: string }>({ dataType: () => "tsvector" });
 export const search = pgTable(
   "tidemark_search",
   {
-    id: bigint("id", { mode: "number" }).primaryKey().generatedAlwaysAsIdentity(),
+    /** Grows with each row that is indexed. */
+    position: bigint("position", { mode: "number" }).notNull(),
     conversationId: text("conversation_id").notNull(),
     seq: integer("seq").notNull(),
     terms: tsvector("terms").notNull(),
   },
   (table) => [
-    uniqueIndex("tidemark_search_row").on(table.conversationId, table.seq),
+    primaryKey({ name: "tidemark_search_pkey", columns: [table.conversationId, table.seq] }),
+    index("tidemark_search_position").on(table.position),
     index("tidemark_search_terms").using("gin", table.terms),
   ],
 );

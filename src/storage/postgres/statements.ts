@@ -139,7 +139,7 @@ function shapeOf({ table, records }: Insertion): string {
 type Columns = [key: string, column: PgColumn][];
 
 function columnsOf(table: PgTable): Columns {
-  return Object.entries(getTableColumns(table)).filter(([, column]) => !column.generatedIdentity);
+  return Object.entries(getTableColumns(table)).filter(([, column]) => !column.hasDefault);
 }
 
 /** Times travel as milliseconds, so that no driver's idea of a date is involved. */

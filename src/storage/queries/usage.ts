@@ -70,13 +70,14 @@ export async function* scanUsage(
   db: Sql,
   conversationId: string,
 ): AsyncGenerator<Omit<UsageRecord, `${string}Tokens`>> {
-  for (let after = 0; ;) {
-    const page = await db.select<UsageRecord & { position: number }>(sql`
-      select ${asNumber(sql`id`)} as "position", account, kind, model, request_id as "requestId", usage,
-        ${db.dialect.millis(sql`created_at`)} as "createdAt"
-      from tidemark_usage where conversation_id = ${conversationId} and id > ${after} order by id limit 1000`);
-    if (page.length === 0) return;
+  const { dialect } = db;
+  for (let after: SQL | undefined; ;) {
+    const page = await db.select<UsageRecord & { id: string | number }>(sql`
+      select id, account, kind, model, request_id as "requestId", usage, ${dialect.millis(sql`created_at`)} as "createdAt"
+      from tidemark_usage where ${allOf(sql`conversation_id = ${conversationId}`, after)} order by created_at, id limit 1000`);
+    const last = page.at(-1);
+    if (!last) return;
     yield* page;
-    after = page.at(-1)!.position;
+    after = sql`(created_at, id) > (${dialect.time(last.createdAt)}, ${last.id})`;
   }
 }

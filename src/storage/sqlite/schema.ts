@@ -120,7 +120,7 @@ export const usage = sqliteTable(
     usage: text("usage").notNull(),
   },
   (table) => [
-    index("tidemark_usage_conversation").on(table.conversationId),
+    index("tidemark_usage_conversation").on(table.conversationId, table.createdAt),
     index("tidemark_usage_created").on(table.createdAt),
   ],
 );
