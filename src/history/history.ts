@@ -42,6 +42,8 @@ export interface History {
   readonly awaitsReply: boolean;
   /** The newest row whose thinking is sent; 0 if none. */
   readonly lastThinkingSeq: number;
+  /** Some of that thinking came after a call that has since been left out, and is bound to it. */
+  readonly thinkingUnbound: boolean;
 }
 
 type Fold = { -readonly [K in keyof History]: History[K] } & { entries: Entry[] };
@@ -57,6 +59,7 @@ export const EMPTY_HISTORY: History = {
   midTurn: false,
   awaitsReply: false,
   lastThinkingSeq: 0,
+  thinkingUnbound: false,
 };
 
 export function deriveHistory(rows: readonly Row[], exclusions: Exclusions): History {
@@ -163,10 +166,13 @@ function abandonServerCalls(fold: Fold): void {
   let remaining = open.length;
   for (let index = fold.entries.length - 1; index >= 0 && remaining > 0; index--) {
     const entry = fold.entries[index]!;
-    const held = blocksOf(entry.message).filter((block) => open.includes(serverCallId(block) ?? "")).length;
-    if (held === 0) continue;
-    remaining -= held;
-    const kept = withoutServerCalls(blocksOf(entry.message), open);
+    const blocks = blocksOf(entry.message);
+    const held = blocks.filter((block) => open.includes(serverCallId(block) ?? ""));
+    if (held.length === 0) continue;
+    remaining -= held.length;
+    fold.thinkingUnbound ||=
+      fold.lastThinkingSeq > entry.seq || blocks.slice(blocks.indexOf(held[0]!)).some(isThinking);
+    const kept = withoutServerCalls(blocks, open);
     if (kept.length > 0) fold.entries[index] = { ...entry, message: withContent(entry.message, kept) };
     else fold.entries.splice(index, 1);
   }

@@ -147,3 +147,18 @@ export interface Commit {
   /** More writes, which may be too many to hold in memory. */
   readonly bulk?: Iterable<Write> | undefined;
 }
+
+/** What an ordinary append or reply changes in a head. A dialect can write just these, which is faster. */
+export const GROWING = ["version", "lastSeq", "contextTokens", "contextBytes", "updatedAt", "state"] as const;
+
+export function onlyGrew(before: HeadRecord, head: HeadRecord): boolean {
+  return (
+    head.epoch === before.epoch &&
+    head.dueAt === before.dueAt &&
+    head.unindexed === before.unindexed &&
+    head.indexedSeq === before.indexedSeq &&
+    head.settingsHash === before.settingsHash &&
+    head.metadata === before.metadata &&
+    head.account === before.account
+  );
+}

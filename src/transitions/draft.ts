@@ -99,6 +99,7 @@ export class Draft {
     const firstSeq = this.lastSeq + 1;
     const rows = added.map((row, index) => toRow(row.seq ?? firstSeq + index, row));
     this.history = extendHistory(this.history, rows, this.state, check);
+    if (this.history.thinkingUnbound && !this.state.staleThinking) this.patch({ staleThinking: "withheld" });
     this.rows = this.rows.concat(rows);
     this.lastSeq = rows.at(-1)!.seq;
     for (const { message } of rows) this.size = plus(this.size, estimate(message));

@@ -51,7 +51,7 @@ async function createPool(connectionString: string): Promise<PgPool & { end(): P
   });
   try {
     // Parsed now, because the parser's own error quotes the URL, password and all.
-    void new pg.Client({ connectionString });
+    new pg.Client({ connectionString });
   } catch {
     const remedy = "Percent-encode any special character in the password, and check any certificate paths";
     throw new TidemarkError("invalid_option", `\`database\` is not a usable PostgreSQL URL. ${remedy}.`);

@@ -1,6 +1,6 @@
 import { fillPlaceholders, getTableColumns, getTableName, sql, type SQL } from "drizzle-orm";
 import { PgDialect, type PgColumn, type PgTable } from "drizzle-orm/pg-core";
-import type { Commit, Write } from "../records.ts";
+import { GROWING, onlyGrew, type Commit, type Write } from "../records.ts";
 import { POSTGRES } from "./dialect.ts";
 import { archive, compactions, conversations, messages, settings, settingsUses, usage } from "./schema.ts";
 
@@ -67,13 +67,14 @@ export function guardedCommit({ before, head }: Commit, insertions: readonly Ins
     trail: head.version.slice(0, TRAIL.mark),
   };
   for (const [index, insertion] of insertions.entries()) bind(values, index, insertion);
+  const kind = !before ? "create" : onlyGrew(before, head) ? "grow" : "update";
   return prepared(
-    `${before ? "update" : "create"} ${insertions.map(shapeOf).join()}`,
+    `${kind} ${insertions.map(shapeOf).join()}`,
     () => {
       const inserts = insertions.map(
         (insertion, index) => sql`, ${sql.raw(`w${index}`)} as (${insert(insertion, index, true)})`,
       );
-      return sql`with head as (${before ? updateHead() : createHead()} returning 1)${sql.join(inserts)} select ${CLOCK} from head`;
+      return sql`with head as (${before ? updateHead(kind === "grow") : createHead()} returning 1)${sql.join(inserts)} select ${CLOCK} from head`;
     },
     values,
   );
@@ -96,8 +97,10 @@ function createHead(): SQL {
   return sql`insert into ${conversations} (${names(columns)}) values (${commas(values)}) on conflict do nothing`;
 }
 
-function updateHead(): SQL {
-  const columns = columnsOf(conversations).filter(([key]) => !["id", "createdAt", "trail"].includes(key));
+function updateHead(grows: boolean): SQL {
+  const changes = (key: string): boolean =>
+    grows ? GROWING.some((each) => each === key) : !["id", "createdAt", "trail"].includes(key);
+  const columns = columnsOf(conversations).filter(([key]) => changes(key));
   const trail = sql`left(${sql.placeholder("trail")}::text || trail, ${sql.raw(String(TRAIL.mark * TRAIL.marks))})`;
   return sql`update ${conversations} set ${assignments(columns)}, trail = ${trail}
     where id = ${sql.placeholder("id")} and version = ${sql.placeholder("before")}`;
@@ -138,8 +141,16 @@ function shapeOf({ table, records }: Insertion): string {
 
 type Columns = [key: string, column: PgColumn][];
 
+const columnsByTable = new Map<PgTable, Columns>();
+
 function columnsOf(table: PgTable): Columns {
-  return Object.entries(getTableColumns(table)).filter(([, column]) => !column.hasDefault);
+  let columns = columnsByTable.get(table);
+  if (!columns)
+    columnsByTable.set(
+      table,
+      (columns = Object.entries(getTableColumns(table)).filter(([, column]) => !column.hasDefault)),
+    );
+  return columns;
 }
 
 /** Times travel as milliseconds, so that no driver's idea of a date is involved. */

@@ -24,11 +24,17 @@ export class Connection {
   readonly #db: Database;
   readonly #waitMs: number;
   readonly #statements = new LRUCache<string, Statement>({ max: 200 });
+  readonly #control: Record<"read" | "write" | "commit", Statement>;
   #queue: Job[] = [];
 
   constructor(db: Database, waitMs: number) {
     this.#db = db;
     this.#waitMs = waitMs;
+    this.#control = {
+      read: db.prepare("begin"),
+      write: db.prepare("begin immediate"),
+      commit: db.prepare("commit"),
+    };
   }
 
   /** A host may have asked its connection for BigInts; our statements answer numbers all the same. */
@@ -57,7 +63,7 @@ export class Connection {
 
   /** Runs several reads against one state of the database. */
   snapshot<T>(work: () => T): T {
-    return this.#transaction("begin", work);
+    return this.#transaction(this.#control.read, work);
   }
 
   /** Resolves once `work` is committed. If it throws, none of it is. */
@@ -73,7 +79,7 @@ export class Connection {
     this.#queue = [];
     try {
       this.#assertNoHostTransaction();
-      const settlers = this.#transaction("begin immediate", () =>
+      const settlers = this.#transaction(this.#control.write, () =>
         jobs.map((job) => this.#attempt(job, jobs.length)),
       );
       for (const settle of settlers) settle();
@@ -103,11 +109,11 @@ export class Connection {
     }
   }
 
-  #transaction<T>(begin: string, work: () => T): T {
-    this.cached(begin).run();
+  #transaction<T>(begin: Statement, work: () => T): T {
+    begin.run();
     try {
       const result = work();
-      this.cached("commit").run();
+      this.#control.commit.run();
       return result;
     } catch (error) {
       if (this.#db.inTransaction) this.cached("rollback").run();

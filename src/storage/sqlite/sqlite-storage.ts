@@ -3,7 +3,7 @@ import { eq, sql, type SQL } from "drizzle-orm";
 import { drizzle, type BetterSQLite3Database } from "drizzle-orm/better-sqlite3";
 import { SQLiteSyncDialect } from "drizzle-orm/sqlite-core";
 import { portableStatements } from "../queries/writes.ts";
-import type { Commit, HeadRecord, LiveRecord, Write } from "../records.ts";
+import { onlyGrew, type Commit, type HeadRecord, type LiveRecord, type Write } from "../records.ts";
 import type { Reading, Storage } from "../storage.ts";
 import type { Connection } from "./connection.ts";
 import { SQLITE } from "./dialect.ts";
@@ -20,9 +20,9 @@ export class SqliteStorage implements Storage {
 
   constructor(connection: Connection, release: () => void) {
     this.#connection = connection;
-    // Drizzle only ever asks its client to prepare.
+    // It only builds SQL here, so it is never asked to use its client.
     this.#orm = drizzle({ client: connection as unknown as Database });
-    this.#statements = prepareStatements(this.#orm);
+    this.#statements = prepareStatements(this.#orm, connection);
     this.#release = release;
   }
 
@@ -33,12 +33,12 @@ export class SqliteStorage implements Storage {
   read(id: string, known: HeadRecord | undefined): Promise<Reading | undefined> {
     const { version, head: selectHead, rowsFrom } = this.#statements;
     return this.#connection.run(() => {
-      if (known && version.values({ id })[0]?.[0] === known.version) return { head: known, rows: [] };
+      if (known && version(id) === known.version) return { head: known, rows: [] };
       return this.#connection.snapshot(() => {
-        const head = selectHead.get({ id });
+        const head = selectHead(id) as HeadRecord | undefined;
         if (!head) return undefined;
         const seq = head.epoch === known?.epoch ? known.lastSeq + 1 : 0;
-        return { head, rows: rowsFrom.values({ id, seq }) as unknown as LiveRecord[] };
+        return { head, rows: rowsFrom(id, seq) as LiveRecord[] };
       });
     });
   }
@@ -80,32 +80,24 @@ export class SqliteStorage implements Storage {
 
   #writeHead(before: HeadRecord | undefined, head: HeadRecord): boolean {
     const { insertHead, growHead, updateHead } = this.#statements;
-    if (!before) return insertHead.run({ ...head }).changes === 1;
-    const onlyGrew =
-      head.epoch === before.epoch &&
-      head.dueAt === before.dueAt &&
-      head.unindexed === before.unindexed &&
-      head.indexedSeq === before.indexedSeq &&
-      head.settingsHash === before.settingsHash &&
-      head.metadata === before.metadata &&
-      head.account === before.account;
-    return (onlyGrew ? growHead : updateHead).run({ before: before.version, ...head }).changes === 1;
+    if (!before) return insertHead(head.id, head) === 1;
+    return (onlyGrew(before, head) ? growHead : updateHead)(head.id, head, before.version) === 1;
   }
 
   #apply(conversationId: string, write: Write): void {
     const statements = this.#statements;
     switch (write.kind) {
       case "insert":
-        for (const record of write.records) statements.insertMessage.run({ conversationId, ...record });
+        for (const record of write.records) statements.insertMessage(conversationId, record);
         return;
       case "insertArchived":
-        for (const record of write.records) statements.insertArchived.run({ conversationId, ...record });
+        for (const record of write.records) statements.insertArchived(conversationId, record);
         return;
       case "usage":
-        return void statements.insertUsage.run({ conversationId, ...write.record });
+        return void statements.insertUsage(conversationId, write.record);
       case "settings":
-        statements.insertSettings.run({ hash: write.hash, json: write.json });
-        return void statements.insertSettingsUse.run({ conversationId, hash: write.hash });
+        statements.insertSettings(conversationId, write);
+        return void statements.insertSettingsUse(conversationId, write);
       case "openCompaction":
         return this.#runAll([
           this.#orm

@@ -1,57 +1,87 @@
-import { and, eq, getTableColumns, gte, sql, type SQL, type Table } from "drizzle-orm";
+import { and, eq, getTableColumns, gte, sql, type Placeholder, type SQL, type Table } from "drizzle-orm";
 import type { BetterSQLite3Database } from "drizzle-orm/better-sqlite3";
+import { GROWING } from "../records.ts";
+import type { Connection } from "./connection.ts";
 import { archive, conversations, messages, settings, settingsUses, usage } from "./schema.ts";
 
-export type Statements = ReturnType<typeof prepareStatements>;
+/** Takes a record, and the two values that are not in any: its conversation's id, and a seq or a version. */
+type Prepared<Result> = (id: string, record: object, given?: string | number) => Result;
 
-/** What an ordinary append changes. SQLite rewrites the entries of any index whose column is merely set. */
-const GROWING = ["version", "lastSeq", "contextTokens", "contextBytes", "updatedAt", "state"] as const;
+/** The statements that every turn runs, compiled once. Those that write answer how many rows they changed. */
+export interface Statements {
+  readonly version: (id: string) => string | undefined;
+  readonly head: (id: string) => unknown;
+  readonly rowsFrom: (id: string, seq: number) => unknown[];
+  readonly insertHead: Prepared<number>;
+  readonly growHead: Prepared<number>;
+  readonly updateHead: Prepared<number>;
+  readonly insertMessage: Prepared<number>;
+  readonly insertArchived: Prepared<number>;
+  readonly insertUsage: Prepared<number>;
+  readonly insertSettings: Prepared<number>;
+  readonly insertSettingsUse: Prepared<number>;
+}
 
-/** The statements that every turn runs, compiled once. */
-// oxlint-disable-next-line typescript/explicit-module-boundary-types -- Drizzle infers each statement's type.
-export function prepareStatements(orm: BetterSQLite3Database) {
-  const { id, seq, before } = placeholders(["id", "seq", "before"]);
-  const updateHead = (columns: readonly string[]) =>
+type Built = { toSQL(): { sql: string; params: unknown[] } };
+
+/** Drizzle builds the SQL, and the driver runs it: Drizzle's own runner is a tenth of an append. */
+export function prepareStatements(orm: BetterSQLite3Database, connection: Connection): Statements {
+  const reader = (query: Built) => connection.prepare(query.toSQL().sql);
+  const writer = (query: Built): Prepared<number> => {
+    const { sql: text, params } = query.toSQL();
+    const statement = connection.prepare(text);
+    const names = (params as Placeholder[]).map(({ name }) => name);
+    return (id, record, given) => {
+      const values = names.map((name) =>
+        name === "conversationId" ? id : name === "given" ? given : (record as Record<string, unknown>)[name],
+      );
+      return statement.run(values).changes;
+    };
+  };
+
+  const { conversationId, given } = placeholders(["conversationId", "given"]);
+  const isOwn = eq(conversations.id, conversationId);
+  const update = (columns: readonly string[]): Prepared<number> =>
+    writer(
+      orm
+        .update(conversations)
+        .set(placeholders(columns))
+        .where(and(isOwn, eq(conversations.version, given))),
+    );
+
+  const headFields = Object.entries(getTableColumns(conversations)).map(
+    ([key, column]) => [key, sql`${column}`.as(key)] as const,
+  );
+  const { seq, role, content, extra, marks } = messages;
+  const version = reader(
+    orm.select({ version: conversations.version }).from(conversations).where(isOwn),
+  ).pluck();
+  const head = reader(orm.select(Object.fromEntries(headFields)).from(conversations).where(isOwn));
+  const rowsFrom = reader(
     orm
-      .update(conversations)
-      .set(placeholders(columns))
-      .where(and(eq(conversations.id, id), eq(conversations.version, before)))
-      .prepare();
+      .select({ seq, role, content, extra, marks })
+      .from(messages)
+      .where(and(eq(messages.conversationId, conversationId), gte(seq, given)))
+      .orderBy(seq),
+  ).raw();
 
   return {
-    version: orm
-      .select({ version: conversations.version })
-      .from(conversations)
-      .where(eq(conversations.id, id))
-      .prepare(),
-    head: orm.select().from(conversations).where(eq(conversations.id, id)).prepare(),
-    rowsFrom: orm
-      .select({
-        seq: messages.seq,
-        role: messages.role,
-        content: messages.content,
-        extra: messages.extra,
-        marks: messages.marks,
-      })
-      .from(messages)
-      .where(and(eq(messages.conversationId, id), gte(messages.seq, seq)))
-      .orderBy(messages.seq)
-      .prepare(),
-    insertHead: orm.insert(conversations).values(everyColumn(conversations)).onConflictDoNothing().prepare(),
-    growHead: updateHead(GROWING),
-    updateHead: updateHead(Object.keys(getTableColumns(conversations)).filter((column) => column !== "id")),
-    insertMessage: orm.insert(messages).values(everyColumn(messages)).prepare(),
-    insertArchived: orm.insert(archive).values(everyColumn(archive)).prepare(),
-    insertUsage: orm
-      .insert(usage)
-      .values({ ...everyColumn(usage), id: sql`null` })
-      .prepare(),
-    insertSettings: orm.insert(settings).values(everyColumn(settings)).onConflictDoNothing().prepare(),
-    insertSettingsUse: orm
-      .insert(settingsUses)
-      .values(everyColumn(settingsUses))
-      .onConflictDoNothing()
-      .prepare(),
+    version: (id) => version.get(id) as string | undefined,
+    head: (id) => head.get(id),
+    rowsFrom: (id, from) => rowsFrom.all(id, from),
+    insertHead: writer(orm.insert(conversations).values(everyColumn(conversations)).onConflictDoNothing()),
+    // SQLite rewrites the entries of any index whose column is merely set.
+    growHead: update(GROWING),
+    updateHead: update(
+      Object.keys(getTableColumns(conversations)).filter((key) => key !== "id" && key !== "createdAt"),
+    ),
+    insertMessage: writer(orm.insert(messages).values(everyColumn(messages))),
+    insertArchived: writer(orm.insert(archive).values(everyColumn(archive))),
+    insertUsage: writer(orm.insert(usage).values({ ...everyColumn(usage), id: sql`null` })),
+    insertSettings: writer(orm.insert(settings).values(everyColumn(settings)).onConflictDoNothing()),
+    insertSettingsUse: writer(
+      orm.insert(settingsUses).values(everyColumn(settingsUses)).onConflictDoNothing(),
+    ),
   };
 }
 
