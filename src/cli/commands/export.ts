@@ -1,0 +1,63 @@
+import { Option, type Command } from "commander";
+import type { Conversation } from "../../index.ts";
+import { UsageError } from "../failure.ts";
+import { interruption } from "../interruption.ts";
+import { action, type Invocation } from "../invocation.ts";
+import { eachMessage } from "../pages.ts";
+import { headingOf, partsOf, type Part } from "../terminal/message-text.ts";
+import { print, printJson } from "../terminal/output.ts";
+import { showProgress } from "../terminal/progress.ts";
+import { safeLine } from "../terminal/safe-text.ts";
+import { count } from "../terminal/words.ts";
+
+export function addExport(program: Command): void {
+  program
+    .command("export")
+    .description("write a whole conversation to standard output")
+    .argument("<id>")
+    .addOption(
+      new Option("--format <format>", "only jsonl can be imported")
+        .choices(["jsonl", "markdown"])
+        .default("jsonl"),
+    )
+    .action(action(exportConversation));
+}
+
+async function exportConversation(
+  run: Invocation,
+  id: string,
+  { format }: { format: string },
+): Promise<void> {
+  if (format === "markdown" && run.json) throw new UsageError("Give --json or --format markdown, not both.");
+  const chat = await run.openExisting(id);
+  await (format === "markdown" ? printMarkdown(chat) : printRecords(chat));
+}
+
+async function printRecords(chat: Conversation): Promise<void> {
+  let written = 0;
+  for await (const record of chat.export()) {
+    interruption.throwIfAborted();
+    await printJson(record);
+    // On a terminal, the records themselves show the progress.
+    if (!process.stdout.isTTY) showProgress(`Exported ${count(++written, "record")}`);
+  }
+}
+
+async function printMarkdown(chat: Conversation): Promise<void> {
+  await print(`# ${safeLine(chat.id)}`);
+  // An imported block stands in for messages that the transcript never had.
+  const imported = (await chat.compactions()).find(({ trigger }) => trigger === "import");
+  if (imported) await print(`\n## Summary of earlier messages\n\n${imported.summary}`);
+  for await (const entry of eachMessage(chat))
+    await print([`\n## ${headingOf(entry)}`, ...partsOf(entry.message).map(toMarkdown)].join("\n\n"));
+}
+
+function toMarkdown({ label, text }: Part): string {
+  if (label === undefined) return text;
+  const caption = `**${safeLine(label)}**`;
+  if (text === "") return caption;
+  // The fence must be longer than any run of backticks inside it.
+  const longestRun = (text.match(/`+/g) ?? []).reduce((longest, run) => Math.max(longest, run.length), 2);
+  const fence = "`".repeat(longestRun + 1);
+  return `${caption}\n\n${fence}\n${text}\n${fence}`;
+}
