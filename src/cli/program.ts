@@ -12,12 +12,13 @@ import { addSearch } from "./commands/search.ts";
 import { addShow } from "./commands/show.ts";
 import { addStatus } from "./commands/status.ts";
 import { addSweep } from "./commands/sweep.ts";
+import { addUi } from "./commands/ui.ts";
 import { addUsage } from "./commands/usage.ts";
 import { hidePasswords } from "./failure.ts";
 import { safeText } from "./terminal/safe-text.ts";
 
 const COMMANDS = {
-  "Read:": [addStatus, addList, addShow, addExplain, addSearch, addUsage],
+  "Read:": [addStatus, addList, addShow, addExplain, addSearch, addUsage, addUi],
   "Talk and compact:": [addChat, addCompact, addUndo, addSweep],
   "Move:": [addImport, addExport],
   "Maintain:": [addPrune, addDelete, addVacuum, addSchema, addCheck],

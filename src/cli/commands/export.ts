@@ -5,7 +5,7 @@ import { interruption } from "../interruption.ts";
 import { action, type Invocation } from "../invocation.ts";
 import { eachMessage } from "../pages.ts";
 import { headingOf, partsOf, type Part } from "../terminal/message-text.ts";
-import { print, printJson } from "../terminal/output.ts";
+import { OUTPUT_IS_FILE, print, printJson } from "../terminal/output.ts";
 import { showProgress } from "../terminal/progress.ts";
 import { safeLine } from "../terminal/safe-text.ts";
 import { count } from "../terminal/words.ts";
@@ -38,8 +38,7 @@ async function printRecords(chat: Conversation): Promise<void> {
   for await (const record of chat.export()) {
     interruption.throwIfAborted();
     await printJson(record);
-    // On a terminal, the records themselves show the progress.
-    if (!process.stdout.isTTY) showProgress(`Exported ${count(++written, "record")}`);
+    if (OUTPUT_IS_FILE) showProgress(`Exported ${count(++written, "record")}`);
   }
 }
 

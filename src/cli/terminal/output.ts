@@ -1,11 +1,15 @@
+import { fstatSync } from "node:fs";
 import { clearProgress } from "./progress.ts";
 import { safeJson, safeText } from "./safe-text.ts";
 
 // Commands write only through this file, so none can forget to make its text safe.
 
+/** Any other output may end up on the screen, even through a pipe, and must not run into the progress line. */
+export const OUTPUT_IS_FILE: boolean = fstatSync(process.stdout.fd).isFile();
+
 /** Resolves once the text is written, so a slow reader slows the command instead of filling its memory. */
 export function write(text: string): Promise<void> {
-  if (process.stdout.isTTY) clearProgress();
+  if (!OUTPUT_IS_FILE) clearProgress();
   return new Promise((resolve, reject) => {
     process.stdout.write(safeText(text), (error) => (error ? reject(error) : resolve()));
   });
