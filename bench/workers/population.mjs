@@ -21,8 +21,9 @@ serve({
       const readings = [];
       let used = 0;
       for (const population of populations) {
-        while (used < population)
+        while (used < population) {
           await Promise.all(Array.from({ length: AT_ONCE }, () => use(store, used++)));
+        }
         globalThis.gc();
         readings.push({ population, heapMB: process.memoryUsage().heapUsed / 1e6, peakRssMB: peakRssMB() });
       }

@@ -14,8 +14,9 @@ let store;
 let conversations;
 
 async function appendOne() {
-  if ((conversations.at(-1)?.length ?? CONVERSATION_LENGTH) === CONVERSATION_LENGTH)
+  if ((conversations.at(-1)?.length ?? CONVERSATION_LENGTH) === CONVERSATION_LENGTH) {
     conversations.push({ handle: await store.create([]), length: 0 });
+  }
   const conversation = conversations.at(-1);
   await store.append(conversation.handle, MESSAGES[conversation.length % 2]);
   conversation.length++;

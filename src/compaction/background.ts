@@ -25,8 +25,13 @@ export class Background {
     if (dueAt === null || !api.available) return;
     if (dueAt > conversations.storage.now() && !snapshot?.state.claim?.batch) return;
     if (!(config.settings?.policy ?? policyOf(snapshot?.settings, config)).auto) return;
-    if (this.#waiting.has(id) || this.#waiting.size >= MAX_WAITING || this.#runtime.activity.closing.aborted)
+    if (
+      this.#waiting.has(id) ||
+      this.#waiting.size >= MAX_WAITING ||
+      this.#runtime.activity.closing.aborted
+    ) {
       return;
+    }
     this.#waiting.add(id);
     void this.#queue.add(() => this.#compact(id, config));
   }
@@ -48,8 +53,9 @@ export class Background {
       const run = await activity.track(() => runCompaction(this.#runtime, id, { trigger: "auto", config }));
       // What was written meanwhile may have made it due again.
       if (run.last?.status === "applied" || run.last?.status === "stale") this.consider(id, config);
-      else if (run.last && run.failure && run.failure.fault.kind !== "unsupported_model")
+      else if (run.last && run.failure && run.failure.fault.kind !== "unsupported_model") {
         throw run.failure.error;
+      }
     } catch (error) {
       events.emit("error", { error, conversationId: id });
     }

@@ -18,8 +18,9 @@ export async function compactNow(
 ): Promise<CompactResult> {
   const run = await runCompaction(runtime, id, order, { signal });
   if (run.skipped) return { status: "skipped", reason: run.skipped };
-  if (run.failure?.fault.kind === "unsupported_model")
+  if (run.failure?.fault.kind === "unsupported_model") {
     return { status: "skipped", reason: "model_unsupported" };
+  }
   if (run.failure) throw run.failure.error;
   return run.last;
 }

@@ -108,8 +108,9 @@ async function settle(
   summary: Summary,
 ): Promise<Settled> {
   const { conversations } = runtime;
-  if (!summary.reply)
+  if (!summary.reply) {
     return conversations.transact(subject.id, (draft) => settleFault(draft, order, claimed, summary.fault));
+  }
 
   const bill: Bill = { kind: "compaction", envelope: summary.reply, requestId: summary.requestId };
   try {

@@ -28,8 +28,9 @@ const MAX_DELAY_MS = 30_000;
 export const UNPACED: Pace = {
   admit: async () => {},
   retryDelay(fault, retries) {
-    if (fault.kind !== "transient" || retries >= MAX_RETRIES || fault.retryAfterMs > MAX_DELAY_MS)
+    if (fault.kind !== "transient" || retries >= MAX_RETRIES || fault.retryAfterMs > MAX_DELAY_MS) {
       return undefined;
+    }
     return fault.retryAfterMs || FIRST_DELAY_MS * 2 ** retries * (0.75 + Math.random() / 4);
   },
 };
@@ -58,8 +59,9 @@ export async function summarize(
       const outcome = await runtime.api.send(call, { signal, stream: true, maxRetries: 0 });
       if (outcome.reply) return outcome;
       const { error, partial, requestId } = outcome;
-      if (partial?.usage.iterations)
+      if (partial?.usage.iterations) {
         await billLate(runtime, subject, { kind: "compaction", envelope: partial, requestId });
+      }
       signal.throwIfAborted();
 
       const fault = await diagnose(call, error);

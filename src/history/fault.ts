@@ -12,8 +12,8 @@ export type Fault = { readonly description: string } & (
   | { readonly kind: "bad_block" }
   /** Worth trying again unchanged. `throttled` means that the API asked everyone to slow down. */
   | { readonly kind: "transient"; readonly throttled: boolean; readonly retryAfterMs: number }
-  /** The key or its spend limit failed, which says nothing about the conversation. */
-  | { readonly kind: "account" }
+  /** The key or its spend limit failed. If it is `partial`, the key may lack only this model or workspace. */
+  | { readonly kind: "account"; readonly partial?: boolean }
   | { readonly kind: "unsupported_model" }
   /** On this side of the API, such as a `beforeRequest` that threw. */
   | { readonly kind: "local" }
@@ -36,7 +36,7 @@ const BAD_BLOCK = [
   "compaction_tool_changes_mismatch",
 ];
 const BAD_MEDIA = ["media_download_failed", "media_processing_failed", "image_dimensions_too_large"];
-const ACCOUNT_TYPES = ["authentication_error", "billing_error", "permission_error"];
+const ACCOUNT_TYPES = ["authentication_error", "billing_error"];
 const THROTTLE_TYPES = ["rate_limit_error", "overloaded_error"];
 const MAX_DESCRIPTION = 500;
 
@@ -48,10 +48,11 @@ export function classifyFault(thrown: unknown): Fault {
   const description = describe(thrown);
 
   if (error.name === "APIUserAbortError") return { kind: "aborted", description };
-  if ([401, 402, 403].includes(status) || ACCOUNT_TYPES.includes(type))
+  if (status === 403 || type === "permission_error") return { kind: "account", description, partial: true };
+  if ([401, 402].includes(status) || ACCOUNT_TYPES.includes(type)) return { kind: "account", description };
+  if (code === "enforced_spend_limit_reached" || OWN_SPEND_LIMIT.test(message)) {
     return { kind: "account", description };
-  if (code === "enforced_spend_limit_reached" || OWN_SPEND_LIMIT.test(message))
-    return { kind: "account", description };
+  }
   if (status === 413 || type === "request_too_large" || code === "request_json_values_limit_exceeded") {
     return { kind: "too_large", description };
   }

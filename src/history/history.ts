@@ -177,8 +177,9 @@ function abandonServerCalls(fold: Fold): void {
     else fold.entries.splice(index, 1);
   }
   // Without the reply, a system message that led up to it must wait for the next one.
-  while (fold.entries.at(-1)?.message.role === "system")
+  while (fold.entries.at(-1)?.message.role === "system") {
     fold.deferred = [fold.entries.pop()!, ...fold.deferred];
+  }
   fold.openServerCalls = [];
 }
 

@@ -36,8 +36,9 @@ export function callIds(message: Message): string[] {
 
 export function usedCallIds(rows: readonly Row[]): Set<string> {
   const used = new Set<string>();
-  for (const { message } of rows)
+  for (const { message } of rows) {
     if (message.role === "assistant") for (const id of callIds(message)) used.add(id);
+  }
   return used;
 }
 

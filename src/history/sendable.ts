@@ -68,8 +68,9 @@ function cleanBlock(block: Block): Block | undefined {
 
   const nested = mapBlocks(nestedBlocksOf(block), cleanBlock);
   const isEmpty = typeof block.content === "string" ? block.content === "" : nested.length === 0;
-  if (block.is_error && isEmpty)
+  if (block.is_error && isEmpty) {
     return withoutAddedFields(Object.freeze({ ...block, content: SILENT_FAILURE }));
+  }
   return withoutAddedFields(withNested(block, nested));
 }
 
@@ -91,8 +92,9 @@ function cleanReply(given: readonly Block[], row: Row, { thinkingFloor = 0 }: Ex
     const firstOpen = blocks.findIndex(isOpenCall(blocks));
     if (firstOpen >= 0) blocks = blocks.slice(0, firstOpen);
   }
-  if (row.seq <= thinkingFloor)
+  if (row.seq <= thinkingFloor) {
     blocks = mapBlocks(blocks, (block) => (isThinking(block) ? undefined : block));
+  }
   return withoutTrailingThinking(blocks);
 }
 

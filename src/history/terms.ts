@@ -3,7 +3,9 @@
 /** Scripts written without spaces, or whose words carry their particles. These are indexed by pairs of characters. */
 const UNSPACED = String.raw`\p{scx=Han}\p{scx=Hiragana}\p{scx=Katakana}\p{sc=Hangul}\p{sc=Thai}\p{sc=Lao}\p{sc=Khmer}\p{sc=Myanmar}`;
 const LETTER = String.raw`[\p{L}\p{N}\p{M}]`;
-const WORD = new RegExp(`([${LETTER}&&[${UNSPACED}]]+)|[${LETTER}--[${UNSPACED}]]+`, "gv");
+/** Bounded, because one run of millions of letters would overflow the stack of the regex engine. */
+const RUN = "{1,10000}";
+const WORD = new RegExp(`([${LETTER}&&[${UNSPACED}]]${RUN})|[${LETTER}--[${UNSPACED}]]${RUN}`, "gv");
 const NOT_ASCII = /[^\0-\x7f]/;
 const ASCII_WORD = /[a-z0-9]+/g;
 
@@ -22,8 +24,9 @@ interface Word {
 
 /** The words of a search. There is no syntax: whatever is not a word is ignored. */
 export function wordsOf(text: string): Word[] {
-  if (!NOT_ASCII.test(text))
+  if (!NOT_ASCII.test(text)) {
     return (text.toLowerCase().match(ASCII_WORD) ?? []).map((word) => ({ text: word, unspaced: false }));
+  }
   return Array.from(fold(text).matchAll(WORD), ([word, run]) => ({
     text: word,
     unspaced: run !== undefined,

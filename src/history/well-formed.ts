@@ -61,8 +61,9 @@ function blockFault(block: unknown, role: string): Fault | undefined {
 function fieldFault(block: Fields, role: string): Fault | undefined {
   switch (block.type) {
     case "text":
-      if (role !== "user" || !Array.isArray(block.citations) || block.citations.length === 0)
+      if (role !== "user" || !Array.isArray(block.citations) || block.citations.length === 0) {
         return undefined;
+      }
       return ["has `citations` on user text, which the API refuses", "Remove them"];
     case "thinking":
       if (typeof block.signature === "string" && block.signature !== "") return undefined;
@@ -99,8 +100,9 @@ function resultFault(content: unknown): Fault | undefined {
     ];
   }
   for (const block of content as unknown[]) {
-    if (isFields(block) && block.type === "tool_result")
+    if (isFields(block) && block.type === "tool_result") {
       return ["nests one tool result in another", "Flatten it"];
+    }
     const fault = blockFault(block, "user");
     if (fault) return [`holds an item that ${fault[0]}`, fault[1]];
   }

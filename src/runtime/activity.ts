@@ -25,8 +25,9 @@ export class Activity {
 
   /** Runs a public call. While the store closes, only the tools of its last turns may still make one. */
   call<T>(work: () => Promise<T>): Promise<T> {
-    if (this.closing.aborted && (this.#running === 0 || ownTurns().length === 0))
+    if (this.closing.aborted && (this.#running === 0 || ownTurns().length === 0)) {
       return Promise.reject(closed());
+    }
     return this.track(work);
   }
 

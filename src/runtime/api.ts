@@ -52,8 +52,9 @@ export class Api {
   }
 
   assertAvailable(): void {
-    if (!this.available)
+    if (!this.available) {
       throw new TidemarkError("no_client", "This call needs the API. Pass `client` to openStore().");
+    }
   }
 
   async clientFor({ id, metadata }: Pick<Subject, "id" | "metadata">): Promise<Client> {

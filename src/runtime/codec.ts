@@ -60,7 +60,7 @@ export function encodeSnapshot(draft: Draft, version: string): Snapshot & { head
     lastSeq,
     contextTokens: size.tokens,
     contextBytes: size.bytes,
-    dueAt: dueAt(draft),
+    dueAt: placeInQueue(dueAt(draft), before?.dueAt ?? null, now),
     indexedSeq,
     unindexed: lastSeq > indexedSeq ? 1 : 0,
     state: before && state === base.state ? before.state : JSON.stringify(state),
@@ -95,6 +95,12 @@ export function parseMarks(json: string | null): Marks {
 
 export function parseState(json: string): State {
   return JSON.parse(json) as State;
+}
+
+/** One that is simply due keeps the time when it became so, and a capped sweep takes the longest due first. */
+function placeInQueue(due: number | null, before: number | null, now: number): number | null {
+  // A second early, so that a sweep whose reading of the clock is a little behind ours still finds it.
+  return due === 0 ? Math.min(before ?? Infinity, now - 1000) : due;
 }
 
 function decodeLiveRow([seq, role, content, extra, marks]: LiveRecord): Row {

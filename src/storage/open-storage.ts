@@ -8,13 +8,15 @@ const OTHER_URL = /:\/\/|^file:|\bpassword=/i;
 
 /** Loads only the dialect that is used. */
 export async function openStorage(database: DatabaseSource, options: StorageOptions): Promise<Storage> {
-  if (isPostgres(database))
+  if (isPostgres(database)) {
     return (await import("./postgres/open-postgres.ts")).openPostgres(
       database as string | PgPool | PGlite,
       options,
     );
-  if (isSqlite(database))
+  }
+  if (isSqlite(database)) {
     return (await import("./sqlite/open-sqlite.ts")).openSqlite(database as string | SqliteDatabase, options);
+  }
   throw new TidemarkError(
     "invalid_option",
     '`database` must be a path, ":memory:", a postgres:// URL, a better-sqlite3 Database, a pg Pool or a PGlite. ' +

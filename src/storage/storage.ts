@@ -23,14 +23,22 @@ export interface Reading {
   readonly rows: readonly LiveRecord[];
 }
 
+// What is marked so stays out of the published types, which must not need Drizzle's: those do not
+// compile without `skipLibCheck`.
+
 export interface Sql {
+  /** @internal */
   readonly dialect: Dialect;
+  /** @internal */
   select<T>(query: SQL): Promise<T[]>;
-  /** Runs the statements in one transaction. */
-  execute(statements: readonly SQL[]): Promise<void>;
+  /**
+   * Runs the statements in one transaction, and answers how many rows the last returned. Only a
+   * `repeatable` one is run again when the answer to its commit is lost. @internal
+   */
+  execute(statements: readonly SQL[], options?: { repeatable: boolean }): Promise<number>;
 }
 
-/** The expressions that the two databases spell differently. */
+/** The expressions that the two databases spell differently. @internal */
 export interface Dialect {
   readonly search: SearchIndex;
   /** A time column as milliseconds, and milliseconds as a value for one. */
@@ -46,7 +54,7 @@ export interface Dialect {
   oneOf(column: SQL, values: readonly string[]): SQL;
 }
 
-/** The full-text index: `tidemark_search`, with a row for each message. */
+/** The full-text index: `tidemark_search`, with a row for each message. @internal */
 export interface SearchIndex {
   /** `entries` is the JSON of fewer than 1,000 `{ seq, terms }`, one call to a transaction. */
   add(conversationId: string, entries: string): SQL[];

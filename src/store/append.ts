@@ -48,8 +48,9 @@ export async function append(
 }
 
 function acceptAll(given: readonly unknown[], pin: boolean | undefined): Appended[] {
-  if (given.length === 0)
+  if (given.length === 0) {
     throw new TidemarkError("invalid_message", "There is no message to append. Pass at least one.");
+  }
   const messages = Array.from(given, (message, index): Appended => {
     const accepted = acceptMessage(message, subjectOf(index, given.length));
     return accepted.envelope
@@ -60,8 +61,9 @@ function acceptAll(given: readonly unknown[], pin: boolean | undefined): Appende
 
   const isPinnable = ({ message }: Appended): boolean =>
     message.role === "user" && !blocksOf(message).some(isToolResult);
-  if (messages.some(isPinnable))
+  if (messages.some(isPinnable)) {
     return messages.map((item) => (isPinnable(item) ? withMarks(item, { pinned: true }) : item));
+  }
   throw new TidemarkError(
     "invalid_option",
     "`pin` needs a user message without tool results. Put the content in one.",

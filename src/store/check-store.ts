@@ -36,8 +36,9 @@ export async function checkStore(
   const { storage } = conversations;
   const report: CheckReport = { conversations: 0, problems: [] };
   for await (const { id } of scanHeads(storage, {}, "id")) {
-    for (const message of await problemsAtRest(conversations, id))
+    for (const message of await problemsAtRest(conversations, id)) {
       report.problems.push({ conversationId: id, message });
+    }
     report.conversations++;
     onStep(report);
   }
@@ -68,8 +69,9 @@ async function problemsAtRest({ storage, snapshots }: Conversations, id: string)
         ];
       });
     snapshots.forget(id);
-    if (problems.length === 0 || before?.version === (await selectHead(storage, id))?.version)
+    if (problems.length === 0 || before?.version === (await selectHead(storage, id))?.version) {
       return problems;
+    }
   }
 }
 
@@ -87,8 +89,9 @@ function* ledgerProblems({ rows, state }: Snapshot, ledger: CompactionRecord[]):
   const newest = ledger.findLast(({ status }) => status === "applied");
   const block = rows[0]?.seq === BLOCK_SEQ ? JSON.stringify(rows[0].message) : null;
   if (newest && !block) yield `Compaction ${newest.id} is applied, but there is no block at seq 0.`;
-  else if (block !== (newest?.block ?? null))
+  else if (block !== (newest?.block ?? null)) {
     yield "The block at seq 0 is not that of the newest applied compaction.";
+  }
   if (ledger.find(({ status }) => status === "running")?.id !== state.claim?.record.id) {
     yield "The ledger and the conversation disagree on which compaction is running.";
   }
@@ -127,8 +130,9 @@ async function rowProblems(
       else count++;
       if (seq > head!.lastSeq) note("is beyond the conversation's last seq");
       if (reason === null && seq <= watermark) note("is live, but the block covers it too");
-      if (reason === "summarized" && (seq > watermark || !applied.has(compactionId!)))
+      if (reason === "summarized" && (seq > watermark || !applied.has(compactionId!))) {
         note("is summarized, but by no applied compaction");
+      }
       previous = seq;
     }
   }

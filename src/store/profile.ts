@@ -26,10 +26,12 @@ export function extendProfile(base: Profile, options: ConversationOptions): Prof
   if (!options.params && !options.compaction) return { config, needsApproval, params: base.params };
 
   if (options.params) config.params = { ...config.params, ...plainParams(options.params) };
-  if (options.compaction)
+  if (options.compaction) {
     config.policy = { ...config.policy, ...defined(options.compaction) } as Partial<Policy>;
-  if (config.params.model)
+  }
+  if (config.params.model) {
     config.settings = createSettings(config.params, { ...DEFAULT_POLICY, ...config.policy });
+  }
   return { config, needsApproval, params: { ...base.params, ...defined(options.params ?? {}) } };
 }
 

@@ -1,3 +1,4 @@
+import { randomUUID } from "node:crypto";
 import { parseState } from "../runtime/codec.ts";
 import type { Runtime } from "../runtime/runtime.ts";
 import { countRows, selectOldest } from "../storage/queries/archive.ts";
@@ -26,6 +27,8 @@ export interface PruneReport {
 }
 
 const ROWS_PER_STEP = 1000;
+/** A turn may outlive its lease and still finish, if no one has taken over. */
+const STALLED_TURN_MS = 3_600_000;
 
 /** Answers whether there was such a conversation. A turn or a summary in flight finds its lease gone. */
 export async function deleteConversation(runtime: Runtime, id: string): Promise<boolean> {
@@ -63,8 +66,9 @@ export async function prune(runtime: Runtime, options: PruneOptions): Promise<Pr
   if (archivedMs === undefined) return report;
   for await (const head of scanHeads(storage, { metadata, archivedBefore: now - archivedMs }, "id")) {
     if (dryRun && isIdle(head)) continue;
-    for await (const count of pruneArchive(runtime, head.id, now - archivedMs, dryRun))
+    for await (const count of pruneArchive(runtime, head.id, now - archivedMs, dryRun)) {
       if (!advance(count)) return report;
+    }
   }
   return report;
 }
@@ -93,9 +97,17 @@ async function* pruneArchive(
 
     const through = rows.at(-1)!.seq;
     const before = parseState(head.state);
+    // A turn that is an edit has rows in the archive which it will want back if it fails.
+    if (liveTurn(before, storage.now() - STALLED_TURN_MS)) return;
     const prunedThrough = rows.findLast((row) => row.reason === "summarized")?.seq ?? before.prunedThrough;
     const state = JSON.stringify({ ...before, prunedThrough, gaps: (before.gaps ?? 0) + rows.length });
-    if (!dryRun && !(await conversations.amend(head, { state }, [{ kind: "prune", through }]))) continue;
+    // A new epoch tells an export in progress that rows have gone from under it.
+    if (
+      !dryRun &&
+      !(await conversations.amend(head, { state, epoch: randomUUID() }, [{ kind: "prune", through }]))
+    ) {
+      continue;
+    }
     after = through;
     yield rows.length;
   }

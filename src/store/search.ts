@@ -48,8 +48,9 @@ export async function search(
   const filter = { ...rest, id };
   const words = wordsOf(text);
   const terms = queryTerms(words);
-  if (terms.length > MAX_TERMS)
+  if (terms.length > MAX_TERMS) {
     throw new TidemarkError("limit_exceeded", `A search has at most ${MAX_TERMS} words. Use fewer.`);
+  }
   if (terms.length === 0) return { items: [], next: null };
   await catchUp(conversations, filter);
 

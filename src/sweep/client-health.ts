@@ -2,7 +2,7 @@ import type { Fault } from "../history/fault.ts";
 import type { Client } from "../runtime/client.ts";
 import { MAX_PAUSE_MS } from "./throttle.ts";
 
-/** This many conversations in a row that used up their retries mean an outage, not bad luck. */
+/** This many conversations in a row that were forbidden, or used up their retries, mean that the client is at fault. */
 const MAX_OUTAGES = 10;
 
 /** A `client` function may make a new client each time, so one is known by its key where it has one. */
@@ -28,11 +28,11 @@ export class ClientHealth {
   note(client: Client, fault: Fault | undefined): boolean {
     if (this.isStopped(client)) return false;
     const identity = identityOf(client);
-    if (fault?.kind === "account" || (fault?.kind === "transient" && fault.retryAfterMs > MAX_PAUSE_MS)) {
-      this.#outages.set(identity, MAX_OUTAGES);
-    } else if (fault?.kind === "transient")
-      this.#outages.set(identity, (this.#outages.get(identity) ?? 0) + 1);
-    else this.#outages.delete(identity);
+    if (fault?.kind !== "account" && fault?.kind !== "transient") this.#outages.delete(identity);
+    else {
+      const isFinal = fault.kind === "account" ? !fault.partial : fault.retryAfterMs > MAX_PAUSE_MS;
+      this.#outages.set(identity, isFinal ? MAX_OUTAGES : (this.#outages.get(identity) ?? 0) + 1);
+    }
     return this.isStopped(client);
   }
 }

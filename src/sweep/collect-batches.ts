@@ -99,14 +99,15 @@ async function collect(
   if (settled) return tally.add(detailOf(id, settled.compaction, promptTokens(usage)), usage);
 
   const record = bill && toUsageRecord(bill, item.account, storage.now());
-  await closeLateItem(storage, compactionId, record);
+  if (!(await closeLateItem(storage, compactionId, record))) return;
   if (record) countTokens(record);
   tally.add({ id: id ?? "", status: "skipped", reason: "stale", inputTokens: promptTokens(usage) }, usage);
 }
 
 function faultOf(result: BetaMessageBatchResult): Fault {
-  if (result.type === "errored")
+  if (result.type === "errored") {
     return classifyFault(new APIError(undefined, result.error, undefined, undefined));
+  }
   // Nothing was billed and nothing was wrong with it, so the next sweep may simply try again.
   return { kind: "aborted", description: `The batch was ${result.type} before this summary was made.` };
 }

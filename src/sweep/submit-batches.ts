@@ -1,14 +1,16 @@
 import { randomUUID } from "node:crypto";
 import type { BatchCreateParams } from "@anthropic-ai/sdk/resources/beta/messages/batches";
-import { localFailure } from "../compaction/summarize.ts";
+import { localFailure, type Pace } from "../compaction/summarize.ts";
 import { classifyFault, type Fault } from "../history/fault.ts";
 import { omit } from "../history/json.ts";
 import type { Request } from "../history/build-request.ts";
 import type { Subject } from "../runtime/api.ts";
 import type { Client } from "../runtime/client.ts";
+import { parseState } from "../runtime/codec.ts";
 import { subjectOf, type Runtime } from "../runtime/runtime.ts";
 import type { SweepDetail } from "../runtime/sweep-report.ts";
 import { insertBatch } from "../storage/queries/batches.ts";
+import { selectStates } from "../storage/queries/conversations.ts";
 import { claimCompaction, renewClaim, type Claimed, type Order } from "../transitions/claim.ts";
 import { settleFault } from "../transitions/settle.ts";
 import { identityOf } from "./client-health.ts";
@@ -31,6 +33,7 @@ interface Item {
 export class BatchSubmitter {
   readonly #runtime: Runtime;
   readonly #order: Order;
+  readonly #pace: Pace;
   readonly #onOutcome: (detail: SweepDetail, client: Client, fault?: Fault) => void;
   /** One batch has one client and one set of headers. */
   #groups = new Map<unknown, { client: Client; byHeaders: Map<string, Item[]> }>();
@@ -39,10 +42,12 @@ export class BatchSubmitter {
   constructor(
     runtime: Runtime,
     order: Order,
+    pace: Pace,
     onOutcome: (detail: SweepDetail, client: Client, fault?: Fault) => void,
   ) {
     this.#runtime = runtime;
     this.#order = { ...order, batch: true };
+    this.#pace = pace;
     this.#onOutcome = onOutcome;
   }
 
@@ -63,7 +68,7 @@ export class BatchSubmitter {
     try {
       ({ request } = await api.prepare(subject, "compaction", claimed.request, client));
     } catch (error) {
-      await this.#fail({ subject, claimed, request: claimed.request }, client, localFailure(error).fault);
+      await this.#fail([{ subject, claimed, request: claimed.request }], client, localFailure(error).fault);
       return true;
     }
     const group = this.#groups.get(identityOf(client)) ?? { client, byHeaders: new Map<string, Item[]>() };
@@ -89,45 +94,92 @@ export class BatchSubmitter {
     }
   }
 
-  async #submit(client: Client, items: Item[]): Promise<void> {
-    const { conversations, activity } = this.#runtime;
-    const { storage } = conversations;
-    const headers = headersOf(items[0]!.request);
-    // In an item, `betas` would go into the body. Only the batch's own become the header.
+  async #submit(client: Client, gathered: Item[]): Promise<void> {
+    for (let items = gathered, retries = 0; ;) {
+      const admitted = await this.#pace.admit().then(
+        () => true,
+        () => false,
+      );
+      if (!admitted) {
+        return this.#fail(items, client, {
+          kind: "aborted",
+          description: "The sweep was stopped before this summary was submitted.",
+        });
+      }
+      items = await this.#stillClaimed(items, client);
+      if (items.length === 0) return;
+
+      const created = await this.#create(client, items);
+      if ("id" in created) return this.#record(created.id, items, client);
+      const fault = classifyFault(created.error);
+      const blamed = items[Number(/requests\.(\d+)\./.exec(fault.description)?.[1])];
+      if (blamed) {
+        await this.#fail([blamed], client, { kind: "permanent", description: fault.description });
+        items = items.filter((item) => item !== blamed);
+        continue;
+      }
+      // Only a request that was turned away is known to have made no batch. A second would be paid for twice.
+      if (
+        fault.kind === "transient" &&
+        fault.throttled &&
+        this.#pace.retryDelay(fault, retries++) !== undefined
+      ) {
+        continue;
+      }
+      // A refusal of the whole batch says nothing about what any one conversation should change.
+      return this.#fail(
+        items,
+        client,
+        ["account", "transient", "aborted"].includes(fault.kind) ? fault : localFailure(created.error).fault,
+      );
+    }
+  }
+
+  /** One that has been deleted since it was gathered must not be sent. */
+  async #stillClaimed(items: Item[], client: Client): Promise<Item[]> {
+    const states = await selectStates(
+      this.#runtime.conversations.storage,
+      items.map(({ subject }) => subject.id),
+    );
+    const held = new Set(states.map(({ state }) => parseState(state).claim?.record.id));
+    const isHeld = ({ claimed }: Item): boolean => held.has(claimed.claim.record.id);
+    for (const item of items) {
+      if (!isHeld(item)) this.#onOutcome({ id: item.subject.id, status: "skipped", reason: "stale" }, client);
+    }
+    return items.filter(isHeld);
+  }
+
+  #create(client: Client, items: Item[]): Promise<{ id: string } | { error: unknown }> {
+    // In an item, `betas` would go into the body, and `speed` is refused.
     const requests = items.map(({ claimed, request }) => ({
       custom_id: claimed.claim.record.id,
-      params: omit(request, "betas", "user_profile_id", "workspace_id"),
+      params: omit(request, "betas", "user_profile_id", "workspace_id", "speed"),
     }));
-    let batchId: string;
-    try {
-      // A retry after a lost answer would be a second batch, paid for and never collected.
-      const options = { maxRetries: 0, signal: activity.interrupted };
-      batchId = (
-        await client.beta.messages.batches!.create({ ...headers, requests } as BatchCreateParams, options)
-      ).id;
-    } catch (error) {
-      const fault = classifyFault(error);
-      // A refusal of the whole batch says nothing about what any one conversation should change.
-      const shared = ["account", "transient", "aborted"].includes(fault.kind)
-        ? fault
-        : localFailure(error).fault;
-      for (const item of items) await this.#fail(item, client, shared);
-      return;
-    }
+    const params = { ...headersOf(items[0]!.request), requests } as BatchCreateParams;
+    return client.beta.messages
+      .batches!.create(params, { maxRetries: 0, signal: this.#runtime.activity.interrupted })
+      .catch((error: unknown) => ({ error }));
+  }
 
+  async #record(batchId: string, items: Item[], client: Client): Promise<void> {
+    const { conversations } = this.#runtime;
     await insertBatch(
-      storage,
-      { id: batchId, workspaceId: headers.workspace_id ?? null, createdAt: storage.now() },
+      conversations.storage,
+      {
+        id: batchId,
+        workspaceId: items[0]!.request.workspace_id ?? null,
+        createdAt: conversations.storage.now(),
+      },
       items.map(({ subject, claimed }) => ({
         compactionId: claimed.claim.record.id,
-        conversationId: subject.id,
         account: subject.account,
       })),
     );
     await Promise.all(
       items.map(async ({ subject: { id }, claimed: { claim, stageTokens } }) => {
-        await conversations.transact(id, (draft) => renewClaim(draft, claim.record.id, SUBMITTED_LEASE_MS));
-        conversations.snapshots.forget(id);
+        await conversations.visit(id, () =>
+          conversations.transact(id, (draft) => renewClaim(draft, claim.record.id, SUBMITTED_LEASE_MS)),
+        );
         this.#onOutcome(
           { id, status: "submitted", watermark: claim.record.watermark, inputTokens: stageTokens },
           client,
@@ -136,11 +188,20 @@ export class BatchSubmitter {
     );
   }
 
-  async #fail({ subject: { id }, claimed }: Item, client: Client, fault: Fault): Promise<void> {
-    const { compaction } = await this.#runtime.conversations.transact(id, (draft) =>
-      settleFault(draft, this.#order, claimed, fault),
-    );
-    this.#onOutcome(detailOf(id, compaction, 0), client, fault);
+  async #fail(items: Item[], client: Client, fault: Fault): Promise<void> {
+    for (const [
+      index,
+      {
+        subject: { id },
+        claimed,
+      },
+    ] of items.entries()) {
+      const { compaction } = await this.#runtime.conversations.transact(id, (draft) =>
+        settleFault(draft, this.#order, claimed, fault),
+      );
+      // It was one request, and counts against its client once.
+      this.#onOutcome(detailOf(id, compaction, 0), client, index === 0 ? fault : undefined);
+    }
   }
 }
 

@@ -81,7 +81,7 @@ class Sweep {
     this.#tally = new Tally((detail, report) => runtime.events.guard(() => onProgress?.(detail, report)));
     this.#throttle = new Throttle(concurrency, options.requestsPerMinute, this.#stopper.signal);
     this.#allowance = new Allowance(options.limit, options.maxInputTokens);
-    this.#batches = new BatchSubmitter(runtime, this.#order, (detail, client, fault) =>
+    this.#batches = new BatchSubmitter(runtime, this.#order, this.#throttle, (detail, client, fault) =>
       this.#record(detail, client, fault),
     );
   }
@@ -91,8 +91,9 @@ class Sweep {
     const { report } = this.#tally;
     let cutShort = false;
     try {
-      if (!this.#options.dryRun)
+      if (!this.#options.dryRun) {
         await collectBatches(this.#runtime, this.#order, this.#tally, this.#stopper.signal);
+      }
       for await (const head of this.#candidates()) {
         await queue.onSizeLessThan(1);
         // Those still running may yet be skipped, and give their place back.
@@ -103,8 +104,7 @@ class Sweep {
       }
     } finally {
       await queue.onIdle();
-      this.#stopper.dispose();
-      await this.#batches.flush();
+      await this.#batches.flush().finally(() => this.#stopper.dispose());
     }
     const reason = this.#reasonToStop();
     report.stopped = reason && (cutShort || reason !== "limit") ? reason : "done";
@@ -135,6 +135,8 @@ class Sweep {
       const counts = isWanted && (await this.#runtime.conversations.visit(id, () => this.#compact(head)));
       if (!counts) this.#allowance.returnConversation();
     } catch (error) {
+      // It cost nothing, and counted, a few like it would use up the limit of every sweep.
+      this.#allowance.returnConversation();
       this.#tally.add({ id, status: "failed", reason: describe(error) });
     }
   }
@@ -193,8 +195,12 @@ class Sweep {
   }
 
   #record(detail: SweepDetail, client: Client, fault: Fault | undefined, usage?: TokenCounts): void {
-    if (detail.status !== "skipped" && this.#health.note(client, fault))
+    if (
+      (fault || detail.status === "applied" || detail.status === "submitted") &&
+      this.#health.note(client, fault)
+    ) {
       this.#tally.report.stoppedClients.push(fault!.description);
+    }
     this.#tally.add(detail, usage);
   }
 }

@@ -34,8 +34,10 @@ export class Throttle implements Pace {
 
   async admit(): Promise<void> {
     const signal = this.#signal;
-    while (performance.now() < this.#pausedUntil)
+    signal.throwIfAborted();
+    while (performance.now() < this.#pausedUntil) {
       await sleep(this.#pausedUntil - performance.now(), undefined, { signal });
+    }
     await this.#starts?.add(() => {}, { signal });
   }
 
@@ -44,8 +46,9 @@ export class Throttle implements Pace {
     if (fault.kind !== "transient" || !fault.throttled) return UNPACED.retryDelay(fault, retries);
     if (fault.retryAfterMs > MAX_PAUSE_MS) return undefined;
     // Requests that were out together are refused together, and count as one warning.
-    if (performance.now() >= this.#pausedUntil)
+    if (performance.now() >= this.#pausedUntil) {
       this.queue.concurrency = Math.max(1, this.queue.concurrency / 2);
+    }
     const pauseMs = fault.retryAfterMs || Math.min(MAX_PAUSE_MS, FIRST_PAUSE_MS * 2 ** retries);
     this.#pausedUntil = Math.max(this.#pausedUntil, performance.now() + pauseMs);
     return retries < MAX_THROTTLED_RETRIES ? 0 : undefined;
@@ -53,7 +56,8 @@ export class Throttle implements Pace {
 
   succeeded(): void {
     const { concurrency } = this.queue;
-    if (concurrency < this.#maxConcurrency)
+    if (concurrency < this.#maxConcurrency) {
       this.queue.concurrency = Math.min(this.#maxConcurrency, concurrency + 1 / concurrency);
+    }
   }
 }

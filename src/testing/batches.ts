@@ -26,8 +26,9 @@ export class Batches {
   create(body: { requests?: Item[] }, { betas, apiKey }: Pick<FakeRequest, "betas" | "apiKey">): string {
     const items = body.requests ?? [];
     if (items.length === 0) refuse("requests: List should have at least 1 item");
-    if (new Set(items.map((item) => item.custom_id)).size < items.length)
+    if (new Set(items.map((item) => item.custom_id)).size < items.length) {
       refuse("requests: custom_id must be unique");
+    }
     for (const [index, { custom_id: id, params }] of items.entries()) {
       if (!CUSTOM_ID.test(id)) refuse(`requests.${index}.custom_id: String should match pattern`);
       const refused = ["stream", "speed", "betas"].find((key) => key in params);
@@ -77,11 +78,12 @@ export class Batches {
   async #answer(request: FakeRequest): Promise<object> {
     this.#record(request);
     const { message, failure } = await this.#responder.answer(request);
-    if (!failure)
+    if (!failure) {
       return {
         type: "succeeded",
         message: { ...message, usage: { ...message.usage, service_tier: "batch" } },
       };
+    }
     const { code, ...error } = describeFailure(failure);
     return {
       type: "errored",

@@ -36,8 +36,9 @@ export class PreservedThinking {
     const { messages } = body;
     const prefix = new Prefix(body, model);
     const summary = leadingSummary(messages);
-    if (summary)
+    if (summary) {
       prefix.resumeFrom(summary, messages[blocksOf(messages[0]?.content).length > 1 ? 0 : 1]?.role);
+    }
 
     const dropped: PlacedBlock[] = [];
     const dropsMismatches = body.thinking?.block_binding?.prefix_mismatch_behavior === "drop_block";

@@ -53,8 +53,9 @@ export class PromptCache {
   /** Renews the longest live entry within reach of a breakpoint, and returns its size. */
   #read(positions: Position[], breakpoints: Position[]): number {
     for (const { key, tokens, step } of positions.toReversed()) {
-      if (!breakpoints.some((point) => point.step >= step && point.step - step < LOOKBACK_POSITIONS))
+      if (!breakpoints.some((point) => point.step >= step && point.step - step < LOOKBACK_POSITIONS)) {
         continue;
+      }
       const entry = this.#entries.get(key);
       if (!entry || entry.expiresAt <= Date.now()) continue;
       this.#store(key, entry.ttl);

@@ -33,8 +33,9 @@ export function layOutPrompt(body: Body, dropped: Set<Block>): PromptItem[] {
 
   function add(section: PromptItem["section"], value: Block | Tool): void {
     const ttls = markersOn(value).map((marker) => marker.ttl ?? "5m");
-    if (ttls.length > 0 && !isCacheable(value))
+    if (ttls.length > 0 && !isCacheable(value)) {
       refuse(`cache_control cannot be set on \`${value.type}\` blocks`);
+    }
     for (const ttl of ttls) markers.push(ttl);
     tokensThrough += countTokens(value);
     items.push({ section, value, tokensThrough, ttl: ttls.at(-1) });
@@ -49,8 +50,9 @@ export function layOutPrompt(body: Body, dropped: Set<Block>): PromptItem[] {
   const last = items.findLast(({ value }) => isCacheable(value));
   if (body.cache_control && last) {
     const ttl = body.cache_control.ttl ?? "5m";
-    if (last.ttl && last.ttl !== ttl)
+    if (last.ttl && last.ttl !== ttl) {
       refuse("cache_control: the last block is already marked with another ttl");
+    }
     last.ttl = ttl;
     markers.push(ttl);
   }

@@ -20,8 +20,9 @@ export function errorResponse(failure: HttpFailure): Response {
 export function plainResponse({ message, failure }: Outcome, signal: AbortSignal): Response {
   if (!failure) return jsonResponse(message);
   if (failure.status !== "disconnect") return errorResponse(failure);
-  if (!message)
+  if (!message) {
     throw new TypeError("fetch failed", { cause: new Error("The fake API dropped the connection.") });
+  }
 
   async function* halfOfTheBody(): AsyncGenerator<string> {
     const json = JSON.stringify(message);

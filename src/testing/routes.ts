@@ -27,8 +27,9 @@ export async function route(http: Request, signal: AbortSignal, context: RouteCo
     if (endpoint === "POST /v1/messages") return await createMessage(http, signal, context);
     if (endpoint === "POST /v1/messages/count_tokens") return await countMessageTokens(http, context);
     if (endpoint === "POST /v1/messages/batches") return await createBatch(http, context);
-    if (batchId)
+    if (batchId) {
       return context.batches.read(batchId, Boolean(results), apiKeyOf(http), new URL(http.url).origin);
+    }
     if (modelId) {
       const model = findModel(modelId, context.options.contextWindow);
       return jsonResponse(modelInfo(model, betasOf(http).includes(BETA.compaction)));

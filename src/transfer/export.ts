@@ -22,19 +22,21 @@ export async function* exportConversation(
   if (!head) throw notFound(id);
   yield toHeader(snapshot, head);
 
-  for (const { hash, json } of await selectSettingsUsed(storage, id))
+  for (const { hash, json } of await selectSettingsUsed(storage, id)) {
     yield { ...parse<RecordOf<"settings">>(json), type: "settings", hash };
+  }
   for (const record of await selectCompactions(storage, id)) {
     if (record.attempt <= (state.lastAttempt?.attempt ?? 0)) yield toCompactionRecord(record);
   }
   const before = Math.min(head.lastSeq, through ?? Infinity) + 1;
-  for await (const page of scanRows(storage, id, { before, include: ["rewound", "failed"] }))
+  for await (const page of scanRows(storage, id, { before, include: ["rewound", "failed"] })) {
     yield* page.map(toMessageRecord);
+  }
   // No transaction can stay open while the reader takes its time, so the rows must be known not to have moved.
   if ((await selectHead(storage, id))?.epoch !== head.epoch) {
     throw new TidemarkError(
       "conversation_changed",
-      "The conversation was compacted, rewound or deleted while it was being read. Try again.",
+      "The conversation was compacted, rewound, pruned or deleted while it was being read. Try again.",
     );
   }
 

@@ -35,8 +35,9 @@ export async function fork(
       if (
         tries === MAX_TRIES ||
         !(hasCode(error, "conversation_changed") || hasCode(error, "invalid_import"))
-      )
+      ) {
         throw error;
+      }
     }
   }
 }
@@ -92,6 +93,10 @@ class Copy {
   }
 
   *#compaction(record: RecordOf<"compaction">): Generator<ExportRecord> {
+    // It still explains the replies that were written while it stood.
+    if (record.status === "undone" && record.swappedAtSeq! < this.#atSeq) {
+      yield { ...record, undoneAtSeq: Math.min(record.undoneAtSeq!, this.#atSeq) };
+    }
     if (record.status !== "applied") return;
     if (this.#isPartial && !survivesRewind(record.coverage!, this.#atSeq)) {
       this.#undoesAny = true;
@@ -106,8 +111,9 @@ class Copy {
       record.state === "rewound" ||
       record.state === "failed" ||
       (this.#undoesAny && record.marks?.restates)
-    )
+    ) {
       return;
+    }
     yield record.seq > this.#watermark ? { ...record, state: "live" } : record;
   }
 }

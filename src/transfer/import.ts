@@ -33,15 +33,16 @@ export async function importConversation(
     let index = 0;
     for await (const record of source) {
       try {
-        if (index === 0 && record?.type === "conversation")
+        if (index === 0 && record?.type === "conversation") {
           restoration = new Restoration(checked(ExportRecord, record) as typeof record);
-        else if (restoration) restoration.add(checked(ExportRecord, record));
+        } else if (restoration) restoration.add(checked(ExportRecord, record));
         else plain.push(toAppended(checked(PlainRecord, record)));
       } catch (error) {
         throw atIndex(error, index);
       }
-      if (record.type === "message" && (!restoration || ("state" in record && record.state === "live")))
+      if (record.type === "message" && (!restoration || ("state" in record && record.state === "live"))) {
         liveIndexes.push(index);
+      }
       index++;
     }
     if (index === 0) throw invalid("There is no message to import");
@@ -51,7 +52,7 @@ export async function importConversation(
       if (draft.exists) throw alreadyExists(id);
       try {
         if (restoration) restore(draft, restoration, config);
-        else
+        else {
           append(draft, config, {
             messages: plain,
             metadata: undefined,
@@ -60,6 +61,7 @@ export async function importConversation(
             newId: randomUUID,
             subject: "The message",
           });
+        }
       } catch (error) {
         throw atIndex(error, liveIndexes[(error as TidemarkError).details?.index as number]);
       }

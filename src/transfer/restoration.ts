@@ -41,11 +41,12 @@ export class Restoration {
   }
 
   add(record: ExportRecord): void {
-    if (this.ended || record.type === "conversation")
+    if (this.ended || record.type === "conversation") {
       throw invalid("An export holds one conversation, and this record lies outside it");
-    if (record.type === "settings")
+    }
+    if (record.type === "settings") {
       this.#settings.set(record.hash, createSettings(record.params, record.policy));
-    else if (record.type === "compaction") this.#addCompaction(record);
+    } else if (record.type === "compaction") this.#addCompaction(record);
     else if (record.type === "message") this.#addMessage(record);
     else if (record.type === "usage") this.#addUsage(record);
     else {
@@ -62,8 +63,9 @@ export class Restoration {
     draft.bulk = this.spool;
     const current = this.#settings.get(header.settings ?? "");
     if (current) draft.useSettings(current);
-    for (const { hash, json } of this.#settings.values())
+    for (const { hash, json } of this.#settings.values()) {
       if (hash !== current?.hash) draft.writes.push({ kind: "settings", hash, json });
+    }
     for (const record of this.#ledger) draft.writes.push({ kind: "openCompaction", record });
 
     const last = this.#ledger.at(-1);
@@ -93,8 +95,9 @@ export class Restoration {
     ...fields
   }: RecordOf<"compaction">): void {
     const isApplied = fields.status === "applied";
-    if (this.#seen.rows > 0 || (isApplied && !(block && coverage)))
+    if (this.#seen.rows > 0 || (isApplied && !(block && coverage))) {
       throw invalid("This compaction is out of place, or lacks its block");
+    }
     const id = randomUUID();
     this.#newIds.set(fields.id, id);
     const record = {
@@ -122,8 +125,9 @@ export class Restoration {
     reply,
     ...departure
   }: RecordOf<"message">): void {
-    if (seq <= this.#seen.lastSeq || seq > this.#header.lastSeq)
+    if (seq <= this.#seen.lastSeq || seq > this.#header.lastSeq) {
       throw invalid(`The message at seq ${seq} is out of order`);
+    }
     const isCovered = seq <= (this.#leading?.record.watermark ?? 0);
     const compactionId = this.#newIds.get(departure.compactionId ?? "") ?? null;
     if (state === "live" ? isCovered : state === "summarized" && !(isCovered && compactionId)) {
@@ -156,8 +160,9 @@ export class Restoration {
       leftAtSeq: departure.leftAtSeq ?? seq,
     });
     archived.length += row.content?.length ?? 0;
-    if (archived.records.length >= ROWS_PER_WRITE || archived.length >= LENGTH_PER_WRITE)
+    if (archived.records.length >= ROWS_PER_WRITE || archived.length >= LENGTH_PER_WRITE) {
       this.#flushArchived();
+    }
   }
 
   #addUsage({ kind, model, usage, requestId, account, createdAt }: RecordOf<"usage">): void {
@@ -168,8 +173,9 @@ export class Restoration {
 
   #flushArchived(): void {
     const { records, length } = this.#archived;
-    if (records.length > 0)
+    if (records.length > 0) {
       this.spool.add({ kind: "insertArchived", records }, length + records.length * 500);
+    }
     this.#archived = { records: [], length: 0 };
   }
 }

@@ -85,8 +85,9 @@ export function planCompaction(draft: Draft, order: Order): Plan | SkipReason {
   let target = chooseTarget(options, keepTurns, threshold);
   if (order.trigger === "overflow") target ??= options.cuts.at(-1);
   if (!target) return "nothing_to_compact";
-  if (isUnasked(order) && share(options.weigh(target.fresh), threshold) < MIN_FRESH_SHARE)
+  if (isUnasked(order) && share(options.weigh(target.fresh), threshold) < MIN_FRESH_SHARE) {
     return "nothing_to_compact";
+  }
 
   const preamble = settings.preambleSize;
   const capacity = capacityOf(draft.state, settings.params.model);
@@ -119,8 +120,9 @@ export function claimCompaction(
   if (typeof plan === "string") {
     // Left open, a dead holder's ledger row would say `running` for good.
     const { claim } = draft.state;
-    if (claim && claim.expiresAt <= draft.now && plan === "nothing_to_compact")
+    if (claim && claim.expiresAt <= draft.now && plan === "nothing_to_compact") {
       closeClaim(draft, { status: "stale", error: "Its lease ran out." });
+    }
     if (plan === "model_unsupported") noteUnsupportedModel(draft, order.config);
     const isExhausted =
       plan === "nothing_to_compact" && order.trigger === "sweep" && order.atTokens === undefined;
@@ -223,8 +225,9 @@ function summaryRequest(
   }
 
   let instructions = order.instructions ?? policyOf(settings, order.config).instructions;
-  if (state.remedy?.forbidTools)
+  if (state.remedy?.forbidTools) {
     instructions = `${instructions?.trim() || PLAIN_INSTRUCTIONS}\n\n${WITHOUT_TOOLS}`;
+  }
   const maxTokens = Math.max(MIN_SUMMARY_TOKENS, params.max_tokens ?? 0, state.remedy?.maxTokens ?? 0);
   return {
     request: buildSummaryRequest({ params, history, dropInvalidThinking }, { instructions, maxTokens }),

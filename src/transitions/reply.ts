@@ -11,8 +11,9 @@ export function storeReply(draft: Draft, reply: NewRow, { settings, basis }: Pre
   if (callIds(reply.message).length > 0) claimCallIds(usedCallIds(draft.rows), reply.message, "The reply");
   const swappedMeanwhile = currentBasis(draft).compactionId !== basis.compactionId;
   // That block was made under the old `system` and `tools`, and this reply's thinking under the new.
-  if (swappedMeanwhile && draft.settings?.preambleHash !== settings.preambleHash)
+  if (swappedMeanwhile && draft.settings?.preambleHash !== settings.preambleHash) {
     invalidateThinking(draft, "seam");
+  }
   // Settings are stored only once the API has accepted them, so that a bad deploy cannot break sweeps.
   draft.useSettings(settings);
 

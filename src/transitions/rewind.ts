@@ -50,6 +50,7 @@ export function rewind(draft: Draft, seq: number, past: Past | undefined): void 
     draft.writes.push({ kind: "discard", after: seq, atSeq: draft.lastSeq });
     goBack(draft, past);
   }
+  if ((draft.state.prunedThrough ?? 0) > seq) draft.patch({ prunedThrough: seq });
   settleRewind(draft);
 }
 
@@ -103,8 +104,9 @@ function goBack(draft: Draft, { undone, block, rows }: Past): Compaction[] {
 
   // An id may be used again once its first use has been summarized, but no request can hold both.
   const used = new Set<string>();
-  for (const { seq, message } of draft.rows)
+  for (const { seq, message } of draft.rows) {
     claimCallIds(used, message, `With the summarized rows back, the message at seq ${seq}`);
+  }
   invalidateThinking(draft, "undo");
   draft.patch({ exhaustedAtSeq: undefined });
   return undone.map((record) =>

@@ -118,8 +118,9 @@ export function stopTurn(
   partial: Incoming | undefined,
 ): void {
   heldTurn(draft, step.turn.token);
-  if (partial)
+  if (partial) {
     storeReply(draft, stamp(withMarks(partial, { stop: "cut_off" }), step.turn.key, true), step.prepared);
+  }
   finish(draft);
 }
 
@@ -184,8 +185,9 @@ function assertDecidable(draft: Draft, decisions: Opening["decisions"], canRun: 
   );
   const refuse = (problem: string, ids: string[]): TidemarkError =>
     new TidemarkError("invalid_option", `\`decisions\` ${problem}.`, { details: { callIds: ids } });
-  if (unknown.length > 0)
+  if (unknown.length > 0) {
     throw refuse("names a call that is not in the live history. Use the ids from chat.pending()", unknown);
+  }
   if (unrunnable.length > 0) {
     const problem =
       "approves a call whose tool has no `run`. Give it one in `params.tools`, or send its result";

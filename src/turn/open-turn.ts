@@ -46,8 +46,9 @@ export async function openTurn(db: Sql, draft: Draft, call: TurnCall, fresh: Tur
 async function replaceFrom(db: Sql, draft: Draft, from: number, { input }: Turn): Promise<Replaced> {
   takeOverTurn(draft);
   const replaced = { from, through: tipSeq(draft.rows), atSeq: draft.lastSeq };
-  if (from > draft.lastSeq)
+  if (from > draft.lastSeq) {
     throw new TidemarkError("not_found", `There is no message at seq ${from} to replace.`);
+  }
   rewind(draft, from - 1, await pastForRewind(db, draft, from - 1));
   if (!input && !draft.history.awaitsReply) {
     const remedy = "To regenerate, give the seq of a reply; to edit a message, pass its new content";

@@ -60,8 +60,9 @@ async function* summarizedRows(
     id,
     { after: from - 1, before: watermark + 1 },
     16,
-  ))
+  )) {
     yield* page;
+  }
 }
 
 async function find(rows: AsyncIterable<TranscriptRecord>, text: string): Promise<string> {
@@ -70,8 +71,9 @@ async function find(rows: AsyncIterable<TranscriptRecord>, text: string): Promis
   for await (const row of words.length > 0 ? rows : []) {
     const snippet = snippetIfMatches(plainText(parseMessage(row)), words);
     if (snippet === undefined) continue;
-    if (lines.length === MAX_HITS)
+    if (lines.length === MAX_HITS) {
       return [...lines, `There are more. Search again with seq ${row.seq}.`].join("\n");
+    }
     lines.push(`[seq ${row.seq}, ${row.role}] ${snippet}`);
   }
   return lines.join("\n") || "No summarized message holds all of those words.";

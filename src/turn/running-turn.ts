@@ -2,7 +2,7 @@ import { randomUUID } from "node:crypto";
 import type { BetaMessage } from "@anthropic-ai/sdk/resources/beta/messages/messages";
 import type { Background } from "../compaction/background.ts";
 import { makeRoom } from "../compaction/make-room.ts";
-import { hasCode, TidemarkError } from "../errors.ts";
+import { TidemarkError } from "../errors.ts";
 import type { Request } from "../history/build-request.ts";
 import { classifyFault } from "../history/fault.ts";
 import { acceptReply, type Incoming } from "../history/incoming.ts";
@@ -11,26 +11,17 @@ import type { ToolCall } from "../history/row.ts";
 import type { Subject } from "../runtime/api.ts";
 import type { Transition } from "../runtime/conversations.ts";
 import { insideTurn } from "../runtime/own-turns.ts";
-import { pastForUndo, replacedRows } from "../runtime/past.ts";
 import { billLate, type Runtime } from "../runtime/runtime.ts";
 import { Stopper, untilAborted } from "../runtime/stopper.ts";
 import type { Bill } from "../transitions/billing.ts";
-import type { Draft } from "../transitions/draft.ts";
-import { assertCanFit, withholdOversized } from "../transitions/overflow.ts";
-import { learnLimit, repairHistory } from "../transitions/repair.ts";
-import { restoreReplaced, undoCompaction } from "../transitions/rewind.ts";
+import { assertCanFit } from "../transitions/overflow.ts";
+import { learnLimit } from "../transitions/repair.ts";
 import type { Replaced, State } from "../transitions/snapshot.ts";
 import { heldTurn, leaseLost, renewTurn } from "../transitions/turn-lease.ts";
-import {
-  failTurn,
-  recordReply,
-  recordResults,
-  retryRequest,
-  stopTurn,
-  type Step,
-} from "../transitions/turn.ts";
+import { recordReply, recordResults, retryRequest, stopTurn, type Step } from "../transitions/turn.ts";
 import { openTurn } from "./open-turn.ts";
 import { runTools } from "./run-tools.ts";
+import { giveUp, repair, undoEdit } from "./setbacks.ts";
 import { lastReply, type Reply } from "./stored-replies.ts";
 import { runnerFor, wasOffered } from "./toolbox.ts";
 import { callsToRun } from "./triage.ts";
@@ -90,7 +81,7 @@ export class RunningTurn {
   }
 
   async #drive(first: Step): Promise<void> {
-    const { leases, events } = this.#runtime;
+    const { conversations, leases, events } = this.#runtime;
     const { id, config } = this.#call;
     const release = leases.hold({
       id,
@@ -105,12 +96,9 @@ export class RunningTurn {
       }
     } catch (error) {
       // If even this cannot be written, the lease runs out and the next call takes over.
-      await this.#commit(async (draft) => {
-        if (draft.state.turn?.token !== this.#token) return;
-        failTurn(draft, this.#token);
-        await this.#restoreReplaced(draft);
-        if (hasCode(error, "message_too_large")) withholdOversized(draft, error.details.seq as number);
-      }).catch((failure: unknown) => events.emit("error", { error: failure, conversationId: id }));
+      await this.#commit((draft) =>
+        giveUp(conversations.storage, draft, this.#token, this.#replaced, error),
+      ).catch((failure: unknown) => events.emit("error", { error: failure, conversationId: id }));
       throw error;
     } finally {
       release();
@@ -122,8 +110,9 @@ export class RunningTurn {
     const { signal } = this.#stopper;
     const { onEvent } = this.#call;
     // The size is an estimate, so if no room can be made the API still gets to judge.
-    if (step.prepared.overflows && !(await this.#makeRoom(step, undefined)) && !signal.aborted)
+    if (step.prepared.overflows && !(await this.#makeRoom(step, undefined)) && !signal.aborted) {
       return this.#retry(step);
+    }
 
     const call = await untilAborted(api.prepare(this.#subject, "turn", step.prepared.request), signal);
     if (!call) return this.#stop(step, undefined);
@@ -157,7 +146,9 @@ export class RunningTurn {
       recorded = await this.#commit(async (draft) => {
         this.#noticeCancel(draft.state);
         const result = recordReply(draft, step, { reply, bill, toRun: toRun ?? [] });
-        if (reply.marks.stop === "discarded") await this.#restoreReplaced(draft);
+        if (reply.marks.stop === "discarded") {
+          await undoEdit(this.#runtime.conversations.storage, draft, this.#replaced);
+        }
         return result;
       });
       this.#replaced = undefined;
@@ -203,29 +194,13 @@ export class RunningTurn {
       if (obstacle) throw obstacle;
       return this.#stopper.signal.aborted ? this.#stop(step, undefined) : this.#retry(step);
     }
+    // Undoing a block that this very turn has paid for would only lead to paying for another.
+    if (fault.kind === "bad_block" && this.#madeRoom) throw error;
     return this.#commit(async (draft) => {
       heldTurn(draft, this.#token);
-      // A block that is no longer accepted gives way to its originals, unless this very turn has paid for it.
-      if (fault.kind === "bad_block" && !this.#madeRoom) {
-        undoCompaction(
-          draft,
-          await pastForUndo(this.#runtime.conversations.storage, draft).catch(() =>
-            Promise.reject(error as Error),
-          ),
-        );
-      } else if (!repairHistory(draft, step.prepared, fault)) throw error;
+      if (!(await repair(this.#runtime.conversations.storage, draft, step.prepared, fault))) throw error;
       return retryRequest(draft, step.turn);
     });
-  }
-
-  async #restoreReplaced(draft: Draft): Promise<void> {
-    const replaced = this.#replaced;
-    if (replaced)
-      restoreReplaced(
-        draft,
-        replaced,
-        await replacedRows(this.#runtime.conversations.storage, draft.id, replaced),
-      );
   }
 
   #makeRoom({ prepared }: RequestStep, cause: unknown): Promise<unknown> {

@@ -79,8 +79,9 @@ test("unknown options and bad ids are refused by name", async () => {
   );
   await expect(chat.compact({ keepTurns: -1 })).rejects.toMatchObject(bad(/keepTurns/));
   expect(() => store.on("compacted" as any, () => {})).toThrow(/compaction/);
-  for (const id of ["", "a\0b", "\ud83d", 5])
+  for (const id of ["", "a\0b", "\ud83d", 5]) {
     expect(() => store.conversation(id as any)).toThrow(/non-empty string/);
+  }
   expect(() => store.conversation("x".repeat(LIMITS.idLength + 1))).toThrow(/at most/);
   expect(
     await store.conversation("潮".repeat(LIMITS.idLength)).append(user("x"), { key: "k".repeat(9999) }),

@@ -1,3 +1,4 @@
+import { Readable } from "node:stream";
 import { expect, test } from "vitest";
 import { advanceClock, DAY } from "../support/clock.ts";
 import {
@@ -188,4 +189,37 @@ test("the timeline samples reported sizes, and the ledger is paged", async () =>
   expect((await chat.timeline({ points: 5 })).map(({ seq }) => seq)).toEqual([20, 30, 40, 50]);
   expect(await chat.compactions({ order: "desc", limit: 1 })).toMatchObject([{ attempt: 2 }]);
   expect(await chat.compactions({ before: 2 })).toMatchObject([{ attempt: 1 }]);
+});
+
+test("prune spares what a running edit may want back, and fails an export that it overtakes", async () => {
+  const { chat, store, api } = await setupTwice();
+  advanceClock(DAY);
+  const hold = api.hold("turn");
+  api.fail({ status: 500 });
+  const editing = chat.send("#90", { replaceFrom: 9 }).catch((error) => error);
+  await hold.reached;
+  await store.prune({ archivedMs: 1000 });
+  hold.release();
+  await editing;
+  expect(markers(await chat.transcript())).toEqual(range(1, 10));
+
+  const records = chat.export();
+  await records.next();
+  await store.prune({ archivedMs: 1000 });
+  await expect(Readable.from(records).toArray()).rejects.toMatchObject({ code: "conversation_changed" });
+
+  await chat.rewind(0);
+  await chat.append(dialogue(2));
+  await chat.compact();
+  expect((await chat.undoCompaction()).status).toBe("undone");
+});
+
+test("a fork explains a reply as its source does", async () => {
+  const { chat } = await setupTwice();
+  const { seq } = await chat.send("#11");
+  await chat.undoCompaction();
+  expect(await (await chat.fork("copy")).explain(seq)).toMatchObject({
+    compaction: { watermark: 8 },
+    messages: [{ seq: 9 }, { seq: 10 }, { seq: 11 }],
+  });
 });

@@ -26,8 +26,9 @@ test("one prompt and 300 tool rounds finish in a window a tenth of their size, e
   expect((await chat.send("go")).stop_reason).toBe("end_turn");
   const answered = turns().filter(({ status }) => status === 200);
   expect(answered).toHaveLength(301);
-  for (const [index, { body }] of answered.entries())
+  for (const [index, { body }] of answered.entries()) {
     expect(markers(api.expand(body.messages))).toEqual(range(1, index));
+  }
   expect(events("thinkingDropped")).toEqual([]);
 });
 
@@ -56,8 +57,9 @@ test("a history many windows long is compacted in stages, with no back-off", asy
 
 test("a history too large in bytes is compacted in stages", async () => {
   const { chat, api, turns } = await setup({ api: { maxRequestBytes: 3_000_000 } });
-  for (const number of range(1, 40))
+  for (const number of range(1, 40)) {
     await chat.append([user([image("A".repeat(200_000)), text(`#${number}`)]), assistant("seen")]);
+  }
   await chat.send("#41");
   expect(markers(api.expand(turns().at(-1)!.body.messages))).toEqual(range(1, 41));
 });

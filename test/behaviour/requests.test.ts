@@ -91,8 +91,9 @@ test("a stranded system message waits for the next legal place", async () => {
 test("cache markers are per request: stored ones never pile up, and a summary writes none", async () => {
   const { chat, turns, summaries } = await setup({ params: { ...PARAMS, system: filler(1000) } });
   const count = (body: object) => JSON.stringify(body).split("cache_control").length - 1;
-  for (let turn = 0; turn < 6; turn++)
+  for (let turn = 0; turn < 6; turn++) {
     await chat.send([{ ...text(filler(200)), cache_control: { type: "ephemeral" } }]);
+  }
   expect(count(turns()[5].body)).toBe(2);
   expect(turns()[5].reply!.usage.cache_read_input_tokens).toBeGreaterThan(2000);
 

@@ -63,6 +63,7 @@ test("it is paged and filtered, two stores may index at once, and a message of v
     .map((number) => `word${number}`)
     .join(" ");
   await store.conversation("big", { metadata: { plan: "pro" } }).append(user(`common ${many}`));
+  await store.conversation("dump").append(user(`é ${"a".repeat(4_500_000)}`));
   await Promise.all([store, await open()].map((each) => each.search("common")));
 
   const found = new Set();
@@ -74,8 +75,9 @@ test("it is paged and filtered, two stores may index at once, and a message of v
   expect(found.size).toBe(251);
   expect((await store.search("word1 word150000")).items).toMatchObject([{ conversationId: "big" }]);
   expect((await store.search("absent")).items).toEqual([]);
-  for (const filter of [{ metadata: { plan: "pro" } }, { conversation: "big" }])
+  for (const filter of [{ metadata: { plan: "pro" } }, { conversation: "big" }]) {
     expect((await store.search("common", filter)).items).toHaveLength(1);
+  }
 });
 
 test("the model recalls its own summarized messages, in bounded pages, and no one else's", async () => {

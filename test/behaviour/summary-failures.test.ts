@@ -173,8 +173,9 @@ test("an unknown model that cannot compact is found out by asking", async () => 
   ).conversation("chat");
   await chat.append(dialogue(2));
   api.fail({ status: 400, message: "Not for this model." }, { times: Infinity });
-  for (let tries = 0; tries < 2; tries++)
+  for (let tries = 0; tries < 2; tries++) {
     expect(await chat.compact()).toEqual({ status: "skipped", reason: "model_unsupported" });
+  }
   expect(summaries()).toHaveLength(1);
 });
 

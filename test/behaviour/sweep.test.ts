@@ -182,6 +182,7 @@ test("a batch is collected by any later sweep, whatever became of each item", as
   await api.batches[0].end({ expire: 1 });
   const reports = await Promise.all([later, rival].map((each) => each.sweep({ limit: 0 })));
   const sum = (field: "applied" | "failed" | "noSummary") => reports[0][field] + reports[1][field];
+  expect(reports[0].inputTokens + reports[1].inputTokens).toBe(api.billed.inputTokens);
   expect([sum("applied"), sum("noSummary"), sum("failed")]).toEqual([2, 1, 2]);
   expect(await later.usage({ by: [] })).toMatchObject([{ calls: 3, inputTokens: api.billed.inputTokens }]);
   expect(await later.sweep()).toMatchObject({ applied: 1, waiting: 0 });
@@ -203,4 +204,57 @@ test("a live conversation does not wait for its batch; the late result is stale 
   expect(await chat.messages()).toEqual(before);
   expect(await store.usage({ by: ["account"] })).toMatchObject([{ account: "acme", calls: 3 }]);
   expect(await sql("select id from tidemark_conversations")).toEqual([{ id: live }]);
+});
+
+test("no conversation starves the others: not one that is forbidden, has no client, or is due again", async () => {
+  const { store, api, open } = await setup({
+    api: { respond: ({ body }) => (body.system === "forbidden" ? { status: 403 } : undefined) },
+  });
+  await seedFleet(store, 1, "a-forbidden", { params: { system: "forbidden" } });
+  await seedFleet(store, 3, "b-removed");
+  advanceClock(MINUTE);
+  await seedFleet(store, 1, "z");
+  advanceClock(MINUTE);
+  await seedFleet(store, 1, "c");
+  const sweeper = await open({
+    client: ({ id }) => (id.includes("removed") ? Promise.reject(new Error("no such tenant")) : api.client),
+  });
+  const report = await sweeper.sweep({ limit: 2, concurrency: 1 });
+  expect(report).toMatchObject({ failed: 4, applied: 1, stoppedClients: [] });
+  expect(report.details.at(-1)!.id).toBe("z00000");
+});
+
+test("submitting a batch rides out a 529 and one bad item, and leaves out what was deleted meanwhile", async () => {
+  const { store, api, open } = await setup();
+  const ids = await seedFleet(store, 4, "c", { params: { speed: "fast" } });
+  const refusals = [
+    [529, "Overloaded"],
+    [400, "requests.1.params.model: not in a batch"],
+  ] as const;
+  let calls = 0;
+  async function fetch(url: any, init: any) {
+    const [status, message] = refusals[calls++] ?? [];
+    if (calls === 1) await store.conversation(ids[0]).delete();
+    return status ? Response.json({ error: { message } }, { status }) : api.fetch(url, init);
+  }
+  const report = await (
+    await open({ client: new Anthropic({ apiKey: "dummy", fetch }) })
+  ).sweep({ batch: true, concurrency: 1 });
+  expect(report).toMatchObject({ submitted: 2, failed: 1, skipped: 1, stopped: "done" });
+  expect(api.batches).toMatchObject([{ size: 2 }]);
+});
+
+test("a batch sweep that is aborted submits nothing, and frees what it had claimed", async () => {
+  const { store, api, open } = await setup();
+  await seedFleet(store, 5);
+  const controller = new AbortController();
+  const sweeper = await open({
+    beforeRequest: ({ conversation }) => (conversation.id.endsWith("2") ? controller.abort() : undefined),
+  });
+  expect(await sweeper.sweep({ batch: true, concurrency: 1, signal: controller.signal })).toMatchObject({
+    submitted: 0,
+    stopped: "aborted",
+  });
+  expect(api.batches).toEqual([]);
+  expect((await store.sweep()).applied).toBe(5);
 });

@@ -78,8 +78,9 @@ test("an import is all or nothing, and an error names its record", async () => {
     [plain(user("a"), { role: "robot" }), { code: "invalid_message", details: { index: 1 } }],
     [[], { code: "invalid_import" }],
   ];
-  for (const [records, error] of cases)
+  for (const [records, error] of cases) {
     await expect(store.conversation("copy").import(records)).rejects.toMatchObject(error);
+  }
   await expect(chat.import(good)).rejects.toMatchObject({ code: "already_exists" });
   expect(await sql("select id from tidemark_conversations")).toEqual([{ id: "chat" }]);
   expect((await store.check()).problems).toEqual([]);

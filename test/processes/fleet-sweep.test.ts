@@ -20,8 +20,9 @@ test(
           const tenth = Math.floor(performance.now() / 100);
           if (tenth !== seen.tenth) Object.assign(seen, { tenth, inTenth: 0 });
           // The first call is always turned away, so that even a slow machine meets the limit.
-          if (++seen.inTenth > REQUESTS_PER_TENTH || seen.throttled === 0)
+          if (++seen.inTenth > REQUESTS_PER_TENTH || seen.throttled === 0) {
             return (seen.throttled++, { status: 429, retryAfter: 0.1 });
+          }
           return ++seen.calls % 20 === 0 ? { status: 500, retryAfter: 0.01 } : undefined;
         },
       },

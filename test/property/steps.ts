@@ -13,8 +13,9 @@ const pick = <T>(options: T[], choice: number) => options[choice % options.lengt
 async function betweenTurns(world: World, side: Side) {
   await releaseTurn(world, side, 0);
   const pending = await world.chat(side).pending();
-  if (pending.length > 0)
+  if (pending.length > 0) {
     await world.chat(side).append(user(pending.map(({ id }) => result(id, world.say()))));
+  }
 }
 
 const send: Action = async (world, side, choice) => {
@@ -126,8 +127,13 @@ const compact: Action = async (world, side, choice) => {
 const holdSummary: Action = async (world, side, choice) => {
   const chat = world.chat(side);
   const keepTurns = choice % 3;
-  if (world.tight || world.summary || (await chat.compact({ keepTurns, dryRun: true })).status !== "dry_run")
+  if (
+    world.tight ||
+    world.summary ||
+    (await chat.compact({ keepTurns, dryRun: true })).status !== "dry_run"
+  ) {
     return;
+  }
   const hold = world.rig.api.hold("summary");
   world.summary = { hold, done: chat.compact({ keepTurns }).catch((error) => error) };
   expect((await hold.reached).refused, "a summary request is valid").toBe(false);
@@ -144,8 +150,9 @@ const releaseSummary: Action = async (world, side, choice) => {
   hold.release();
   const { status } = await done;
   const after = await world.chat(side).status();
-  if (fails || status === "stale")
+  if (fails || status === "stale") {
     expect(after.watermark, "only a summary under a held claim swaps").toBe(before.watermark);
+  }
   if (status === "no_summary") expect(after.backoffUntil, "a paid failure backs off").not.toBeNull();
 };
 
@@ -222,8 +229,9 @@ async function forgetAfter(world: World, side: Side, choice: number) {
 
 const rewind: Action = async (world, side, choice) => {
   await releaseTurn(world, side, 0);
-  if ((await world.chat(side).status()).exists)
+  if ((await world.chat(side).status()).exists) {
     await world.chat(side).rewind((await forgetAfter(world, side, choice)).seq);
+  }
 };
 
 const edit: Action = async (world, side, choice) => {

@@ -114,16 +114,18 @@ export class World {
 
   #checkRequest(messages: any[]) {
     const seen = dialogueIn(this.rig.api.expand(messages));
-    if (String(seen) !== String(this.said))
+    if (String(seen) !== String(this.said)) {
       this.problems.push(`sent ${String(seen)}, but said ${String(this.said)}`);
+    }
     const summary =
       messages[0].content?.[0]?.type === "compaction" ? messages[0].content[0].content : undefined;
     this.lastSeen = { summary, verbatim: dialogueIn(messages) };
     const sent = JSON.stringify(messages);
     // No system message may follow a paused turn, so instructions wait until it ends.
     if (messages.at(-1).role === "assistant") return;
-    for (const rule of this.instructions.keys())
+    for (const rule of this.instructions.keys()) {
       if (!sent.includes(rule)) this.problems.push(`${rule} no longer applies`);
+    }
   }
 }
 

@@ -112,8 +112,9 @@ async function audit(database: string, api: FakeApi, conversations: number, entr
     const stored = keysIn(transcript);
     const unique = new Set(stored);
     if (unique.size < stored.length) violations.push(`${chat.id} holds a message twice`);
-    for (const { id, key } of acknowledged)
+    for (const { id, key } of acknowledged) {
       if (id === chat.id && !unique.has(key)) violations.push(`${id} lost ${key}`);
+    }
     if (String(keysIn(api.expand(await chat.messages()))) !== String(stored)) {
       violations.push(`${chat.id}: the model does not see each message once`);
     }

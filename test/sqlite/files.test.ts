@@ -9,8 +9,9 @@ import { setup } from "../support/setup.ts";
 test("a new database and its log are readable by their owner only", async () => {
   const { chat, database } = await setup();
   await chat.append(user("hi"));
-  for (const suffix of ["", "-wal", "-shm"])
+  for (const suffix of ["", "-wal", "-shm"]) {
     expect(statSync(database.source + suffix).mode & 0o777).toBe(0o600);
+  }
 });
 
 test("a file that is not a database is refused and left as it was", async () => {

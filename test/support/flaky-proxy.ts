@@ -24,8 +24,9 @@ export async function flakyProxy(address: string) {
     upstream.on("data", (data) => {
       if (!sprung) client.write(data);
       // "Ready for query, idle": the server has committed.
-      else if (data.toString("latin1").endsWith("Z\0\0\0\x05I"))
+      else if (data.toString("latin1").endsWith("Z\0\0\0\x05I")) {
         void Promise.resolve(sprung.meanwhile()).then(() => client.destroy());
+      }
     });
   });
   await once(server.listen(0, "127.0.0.1"), "listening");

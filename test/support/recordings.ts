@@ -27,8 +27,9 @@ export const recordings: Recording[] = readRecordings(process.env.TIDEMARK_TEST_
 function readRecordings(folder: string | undefined): Recording[] {
   if (!folder) return [];
   const files = readdirSync(folder).filter((file) => file.endsWith(".json"));
-  if (files.length === 0)
+  if (files.length === 0) {
     throw new Error(`TIDEMARK_TEST_RECORDINGS is ${folder}, which holds no .json files.`);
+  }
   return files.sort().map((file) => ({
     name: basename(file, ".json"),
     exchanges: JSON.parse(readFileSync(join(folder, file), "utf8")).exchanges,

@@ -38,8 +38,9 @@ export class Connection {
         inDoubt ||= dropped && committing && repeat !== "read";
         deadline = Math.min(deadline, performance.now() + this.#waitMs);
         const mayRetry = (dropped || isLostRace(error)) && !(inDoubt && repeat === "unsafe");
-        if (!mayRetry || performance.now() > deadline)
+        if (!mayRetry || performance.now() > deadline) {
           throw inDoubt ? commitUnknown() : explainPostgresError(error);
+        }
       }
       await sleep(Math.random() * Math.min(MAX_DELAY_MS, 5 * 2 ** tries));
     }

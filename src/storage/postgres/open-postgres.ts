@@ -32,8 +32,9 @@ export async function openPostgres(
       ];
     });
     const storage = new PostgresStorage(new Connection(driver, options.waitMs), clock, release);
-    if (needsUpgrade(MIGRATIONS, version, options.schema))
+    if (needsUpgrade(MIGRATIONS, version, options.schema)) {
       await opening.run({ inTransaction: true, repeat: "guarded" }, migrate);
+    }
     return storage;
   } catch (error) {
     await release();

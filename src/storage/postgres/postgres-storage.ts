@@ -68,8 +68,9 @@ export class PostgresStorage implements Storage {
         if (!written) return inDoubt && (await hasLanded(query, commit));
         this.#setClock(written[0]);
         for (const { text, values } of rest) await query(text, values);
-        for (const write of bulk ?? [])
+        for (const write of bulk ?? []) {
           for (const { text, values } of statementsOf(head.id, write)) await query(text, values);
+        }
         return true;
       },
     );
@@ -79,10 +80,15 @@ export class PostgresStorage implements Storage {
     return this.#select(compile(query), "object");
   }
 
-  execute(statements: readonly SQL[]): Promise<void> {
-    return this.#connection.run({ inTransaction: true, repeat: "unsafe" }, async (query) => {
-      for (const { text, values } of statements.map(compile)) await query(text, values);
-    });
+  execute(statements: readonly SQL[], { repeatable } = { repeatable: false }): Promise<number> {
+    return this.#connection.run(
+      { inTransaction: true, repeat: repeatable ? "guarded" : "unsafe" },
+      async (query) => {
+        let returned = 0;
+        for (const { text, values } of statements.map(compile)) returned = (await query(text, values)).length;
+        return returned;
+      },
+    );
   }
 
   async vacuum(): Promise<void> {

@@ -145,11 +145,12 @@ const columnsByTable = new Map<PgTable, Columns>();
 
 function columnsOf(table: PgTable): Columns {
   let columns = columnsByTable.get(table);
-  if (!columns)
+  if (!columns) {
     columnsByTable.set(
       table,
       (columns = Object.entries(getTableColumns(table)).filter(([, column]) => !column.hasDefault)),
     );
+  }
   return columns;
 }
 

@@ -19,19 +19,23 @@ export interface OpenBatch {
   readonly createdAt: number;
 }
 
-export function insertBatch(
+export async function insertBatch(
   db: Sql,
   batch: Omit<OpenBatch, "conversationId">,
-  items: readonly BatchItem[],
+  items: readonly Omit<BatchItem, "conversationId">[],
 ): Promise<void> {
+  // The id comes from the ledger, so a conversation that has just been deleted does not get it back.
   const rows = items.map(
-    (item) =>
-      sql`(${item.compactionId}, ${item.conversationId}, ${item.account}, ${batch.id}, ${batch.workspaceId}, ${db.dialect.time(batch.createdAt)})`,
+    ({
+      compactionId,
+      account,
+    }) => sql`(${compactionId}, (select conversation_id from tidemark_compactions where id = ${compactionId}),
+      ${account}, ${batch.id}, ${batch.workspaceId}, ${db.dialect.time(batch.createdAt)})`,
   );
-  return db.execute([
-    sql`insert into tidemark_batch_items (compaction_id, conversation_id, account, batch_id, workspace_id, created_at)
-        values ${sql.join(rows, sql`, `)}`,
-  ]);
+  const insert = sql`
+    insert into tidemark_batch_items (compaction_id, conversation_id, account, batch_id, workspace_id, created_at)
+    values ${sql.join(rows, sql`, `)} on conflict do nothing`;
+  await db.execute([insert], { repeatable: true });
 }
 
 export function selectOpenBatches(db: Sql): Promise<OpenBatch[]> {
@@ -47,14 +51,17 @@ export function selectBatchItems(db: Sql, batchId: string): Promise<BatchItem[]>
     from tidemark_batch_items where batch_id = ${batchId}`);
 }
 
-/** Closes an item whose summary came too late. Of any number of collectors, one bills it. */
-export function closeLateItem(db: Sql, compactionId: string, usage: UsageRecord | undefined): Promise<void> {
-  const item = sql`compaction_id = ${compactionId}`;
-  return db.execute([
-    db.dialect.locking(sql`select 1 from tidemark_batch_items where ${item}`),
-    ...(usage
-      ? [sql`${usageInsert(db.dialect, sql`conversation_id`, usage)} from tidemark_batch_items where ${item}`]
-      : []),
-    sql`delete from tidemark_batch_items where ${item}`,
-  ]);
+/** Closes an item whose summary came too late. Of any number of collectors, one bills it, and is told so. */
+export async function closeLateItem(
+  db: Sql,
+  compactionId: string,
+  usage: UsageRecord | undefined,
+): Promise<boolean> {
+  const item = sql`from tidemark_batch_items where compaction_id = ${compactionId}`;
+  const statements = [
+    db.dialect.locking(sql`select 1 ${item}`),
+    ...(usage ? [sql`${usageInsert(db.dialect, sql`conversation_id`, usage)} ${item}`] : []),
+    sql`delete ${item} returning 1`,
+  ];
+  return (await db.execute(statements, { repeatable: true })) > 0;
 }

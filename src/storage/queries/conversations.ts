@@ -101,7 +101,7 @@ export function selectStates(db: Sql, ids: readonly string[]): Promise<{ id: str
   return db.select(sql`select id, state from tidemark_conversations where ${db.dialect.oneOf(sql`id`, ids)}`);
 }
 
-/** Conditions on `tidemark_conversations as c`. */
+/** Conditions on `tidemark_conversations as c`. @internal */
 export function matching(dialect: Dialect, filter: HeadFilter): SQL {
   const { id, idPrefix, metadata, account, minTokens, idleSince, dueBy, archivedBefore } = filter;
   return allOf(

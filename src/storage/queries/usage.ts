@@ -47,16 +47,17 @@ export function selectUsageSums<Row>(
 }
 
 /** Records a call that no commit could. If its conversation has been deleted, the row goes without an id. */
-export function insertLateUsage(
+export async function insertLateUsage(
   db: Sql,
   head: Pick<HeadRecord, "id" | "createdAt">,
   record: UsageRecord,
 ): Promise<void> {
   const { dialect } = db;
   const id = sql`(select id from tidemark_conversations where id = ${head.id} and created_at = ${dialect.time(head.createdAt)})`;
-  return db.execute([usageInsert(dialect, id, record)]);
+  await db.execute([usageInsert(dialect, id, record)]);
 }
 
+/** @internal */
 export function usageInsert(dialect: Dialect, conversationId: SQL, record: UsageRecord): SQL {
   return sql`
     insert into tidemark_usage (conversation_id, account, kind, model, request_id,

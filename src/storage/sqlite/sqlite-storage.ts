@@ -57,7 +57,7 @@ export class SqliteStorage implements Storage {
     return this.#connection.run(() => this.#connection.cached(text).all(params) as T[]);
   }
 
-  execute(statements: readonly SQL[]): Promise<void> {
+  execute(statements: readonly SQL[]): Promise<number> {
     return this.#connection.write(() => this.#runAll(statements));
   }
 
@@ -99,25 +99,29 @@ export class SqliteStorage implements Storage {
         statements.insertSettings(conversationId, write);
         return void statements.insertSettingsUse(conversationId, write);
       case "openCompaction":
-        return this.#runAll([
+        return void this.#runAll([
           this.#orm
             .insert(compactions)
             .values({ conversationId, ...write.record })
             .getSQL(),
         ]);
       case "updateCompaction":
-        return this.#runAll([
+        return void this.#runAll([
           this.#orm.update(compactions).set(write.changes).where(eq(compactions.id, write.id)).getSQL(),
         ]);
       default:
-        return this.#runAll(portableStatements(SQLITE, conversationId, write));
+        this.#runAll(portableStatements(SQLITE, conversationId, write));
     }
   }
 
-  #runAll(statements: readonly SQL[]): void {
-    for (const statement of statements) {
-      const { sql: text, params } = this.#compiler.sqlToQuery(statement);
-      this.#connection.cached(text).run(params);
+  #runAll(queries: readonly SQL[]): number {
+    let returned = 0;
+    for (const query of queries) {
+      const { sql: text, params } = this.#compiler.sqlToQuery(query);
+      const statement = this.#connection.cached(text);
+      if (statement.reader) returned = statement.all(params).length;
+      else statement.run(params);
     }
+    return returned;
   }
 }

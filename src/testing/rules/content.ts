@@ -25,8 +25,9 @@ export function checkContent(messages: Message[], turns: Turn[]): void {
     // The model emits whitespace between its other blocks, and the API takes that back.
     const mayHoldWhitespace = message.role === "assistant" && !blocks.every(({ block }) => isBlank(block));
     for (const { block, path } of blocks) {
-      if (block.type === "text" && block.text === "")
+      if (block.type === "text" && block.text === "") {
         refuse(`${path}: text content blocks must be non-empty`);
+      }
       if (isBlank(block) && !mayHoldWhitespace) {
         refuse(`${path}: text content blocks must contain non-whitespace text`);
       }
@@ -34,8 +35,9 @@ export function checkContent(messages: Message[], turns: Turn[]): void {
         refuse(`${path}: a signed \`compaction\` block must have \`content\``, "compaction_content_mismatch");
       }
       const role = ROLE_BY_BLOCK_TYPE.get(block.type) ?? message.role;
-      if (role !== message.role)
+      if (role !== message.role) {
         refuse(`${path}: \`${block.type}\` blocks can only be in \`${role}\` messages`);
+      }
     }
   }
   for (const turn of turns) {

@@ -68,8 +68,9 @@ function checkServerCalls(turns: Turn[], tools: Tool[]): void {
     for (const placed of turn.blocks) {
       const { block, path } = placed;
       if (isServerCall(block)) open.set(block.id, placed);
-      if (isServerResult(block) && !open.delete(block.tool_use_id))
+      if (isServerResult(block) && !open.delete(block.tool_use_id)) {
         refuseOrphan(block, path, "server_tool_use");
+      }
     }
   }
   for (const { block, path } of open.values()) {
