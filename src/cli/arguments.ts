@@ -32,8 +32,9 @@ export function moment(text: string): Date {
   if (DURATION.test(text)) return new Date(Date.now() - duration(text));
   const day = DATE.exec(text)?.[1];
   // `Date` would read 30 February as a day in March.
-  if (day && new Date(day).toJSON()?.startsWith(day) && !Number.isNaN(Date.parse(text)))
+  if (day && new Date(day).toJSON()?.startsWith(day) && !Number.isNaN(Date.parse(text))) {
     return new Date(text);
+  }
   throw new InvalidArgumentError(
     "Give a date such as 2027-01-31 or 2027-01-31T09:00Z, or an age such as 7d.",
   );

@@ -35,8 +35,9 @@ export function exitCodeOf(error: unknown): number {
 export function describeFailure(error: unknown): string {
   if (!(error instanceof Error)) return hidePasswords(String(error));
   // The SDK's own message lists the options of its constructor, which are out of reach from here.
-  if (error.name === "CredentialsError" && error.message.startsWith("Could not resolve authentication"))
+  if (error.name === "CredentialsError" && error.message.startsWith("Could not resolve authentication")) {
     return "There is no API key. Set ANTHROPIC_API_KEY, or give a `client` in --config.";
+  }
   return hidePasswords(error.message);
 }
 

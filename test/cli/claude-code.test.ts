@@ -25,7 +25,7 @@ async function importLog(lines: unknown[]) {
 test("merges a reply's lines, and keeps the results that hang from sibling calls", async () => {
   const { cli, messages, stderr } = await importLog([
     { type: "summary", summary: "A title", leafUuid: "7" },
-    line("1", null, user("Look"), { timestamp: "2026-03-01T10:00:00.000Z" }),
+    line("1", null, user("Look"), { timestamp: "2026-03-01 11:00:00+0100" }),
     line("2", "1", part("m1", text("Looking"))),
     line("3", "2", part("m1", call("a"))),
     line("4", "3", part("m1", call("b"))),
@@ -89,4 +89,9 @@ test("names the line of a message that the library refuses", async () => {
   ]);
   expect(code).toBe(1);
   expect(stderr).toMatch(/^error: Line 3: .*signature/);
+});
+
+test("does not guess the zone of a time", async () => {
+  const { stderr } = await importLog([line("1", null, user("One"), { timestamp: "2026-03-01T10:00:00" })]);
+  expect(stderr).toContain("Line 1: The `timestamp`");
 });

@@ -23,8 +23,9 @@ test.each([
   ["plain records", jsonLines(MESSAGES.map((message) => ({ type: "message", message })))],
 ])("imports %s, however it was saved", async (_, file) => {
   const cli = await setupCli();
-  for (const [index, saved] of [file, asWindowsSaves(file), file.replaceAll("\n", "\r")].entries())
+  for (const [index, saved] of [file, asWindowsSaves(file), file.replaceAll("\n", "\r")].entries()) {
     expect(await cli.import(saved, `copy-${index}`)).toMatchObject({ code: 0, messages: MESSAGES });
+  }
 });
 
 test("characters and line ends survive the edges of chunks", async () => {

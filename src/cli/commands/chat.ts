@@ -45,10 +45,11 @@ async function converse(run: Invocation, id: string, options: Options): Promise<
   store.on("compaction", ({ status, watermark }) => news.push(`[compaction up to #${watermark}: ${status}]`));
 
   const prompt = new Prompt();
-  if (prompt.isInteractive)
+  if (prompt.isInteractive) {
     note(
       `${seq > 0 ? `Continuing after #${seq}` : "A new conversation"}. Ctrl-C stops a reply; Ctrl-D leaves.`,
     );
+  }
   try {
     for (let move; (move = await nextMove(chat, prompt));) {
       const signal = prompt.nextInterruption();
@@ -71,8 +72,9 @@ async function converse(run: Invocation, id: string, options: Options): Promise<
 /** These go with each turn. On the handle, a model would also replace the stored system prompt and tools. */
 function chooseParams(storedModel: string | null, config: Params = {}, flags: Options): Params {
   const { model, system, maxTokens } = flags;
-  if (!(model ?? config.model ?? storedModel))
+  if (!(model ?? config.model ?? storedModel)) {
     throw new UsageError("This conversation has no model yet. Pass --model.");
+  }
   const usesStoredLimit = storedModel !== null && config.model === undefined;
   const max_tokens = maxTokens ?? config.max_tokens ?? (usesStoredLimit ? undefined : DEFAULT_MAX_TOKENS);
   return { ...(model && { model }), ...(system && { system }), ...(max_tokens && { max_tokens }) };
@@ -85,8 +87,9 @@ async function nextMove(chat: Conversation, prompt: Prompt): Promise<Move | unde
     const input = await prompt.ask("> ");
     return input === undefined ? undefined : { input };
   }
-  if (!prompt.isInteractive)
+  if (!prompt.isInteractive) {
     throw new Error("Tool calls await a decision. Run `chat` on a terminal to give it.");
+  }
 
   const decisions = new Map<string, Decision>();
   for (const call of pending) {
@@ -122,6 +125,7 @@ async function streamReply(chat: Conversation, input: string | undefined, turn: 
 }
 
 function noteEarlyEnd({ stop_reason }: Reply): void {
-  if (!["end_turn", "stop_sequence", "tool_use"].includes(stop_reason ?? ""))
+  if (!["end_turn", "stop_sequence", "tool_use"].includes(stop_reason ?? "")) {
     note(`[ended by ${stop_reason}]`);
+  }
 }

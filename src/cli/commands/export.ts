@@ -47,8 +47,9 @@ async function printMarkdown(chat: Conversation): Promise<void> {
   // An imported block stands in for messages that the transcript never had.
   const imported = (await chat.compactions()).find(({ trigger }) => trigger === "import");
   if (imported) await print(`\n## Summary of earlier messages\n\n${imported.summary}`);
-  for await (const entry of eachMessage(chat))
+  for await (const entry of eachMessage(chat)) {
     await print([`\n## ${headingOf(entry)}`, ...partsOf(entry.message).map(toMarkdown)].join("\n\n"));
+  }
 }
 
 function toMarkdown({ label, text }: Part): string {

@@ -50,8 +50,9 @@ async function importFile(run: Invocation, file: string, options: Options): Prom
   const { model } = await chat.status();
   const warnings = [...history.warnings];
   if (model === null) warnings.push("It has no model, so sweeps will pass it over. --model gives it one.");
-  else if (options.model && model !== options.model)
+  else if (options.model && model !== options.model) {
     warnings.push("An export keeps its model, despite --model.");
+  }
   for (const warning of warnings) note(`warning: ${warning}`);
   await run.report({ id, seq, warnings }, `Imported ${JSON.stringify(id)}, up to #${seq}.`);
 }
@@ -61,8 +62,9 @@ function chooseParams(config: Params = {}, file: Params, flags: Options): Params
   const model = flags.model ?? file.model ?? config.model;
   const max_tokens = flags.maxTokens ?? file.max_tokens ?? config.max_tokens ?? DEFAULT_MAX_TOKENS;
   if (model !== undefined) return { ...file, model, max_tokens };
-  if (file.system === undefined && file.tools === undefined && flags.maxTokens === undefined)
+  if (file.system === undefined && file.tools === undefined && flags.maxTokens === undefined) {
     return undefined;
+  }
   throw new UsageError("A system prompt, tools and --max-tokens are stored only with a model. Pass --model.");
 }
 

@@ -45,8 +45,9 @@ async function prune(
   run: Invocation,
   { idle, archived, metadata, dryRun = false }: PruneFlags,
 ): Promise<void> {
-  if (idle === undefined && archived === undefined)
+  if (idle === undefined && archived === undefined) {
     throw new UsageError("Give --idle, --archived or both: nothing is deleted by default.");
+  }
   const describe = ({ conversations, messages }: PruneReport): string =>
     `${verb(dryRun)} ${count(conversations, "conversation")} and ${count(messages, "message")}.`;
 

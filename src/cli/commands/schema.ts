@@ -43,8 +43,9 @@ async function schema(run: Invocation, { check, print, fromVersion }: Options): 
   try {
     await run.open({ schema: check ? "verify" : "migrate" });
   } catch (error) {
-    if (!check || !isTidemarkError(error) || !["schema_outdated", "schema_too_new"].includes(error.code))
+    if (!check || !isTidemarkError(error) || !["schema_outdated", "schema_too_new"].includes(error.code)) {
       throw error;
+    }
     process.exitCode = EXIT.problems;
     return run.report({ current: false, ...error.details }, error.message);
   }
@@ -58,8 +59,9 @@ async function printSql(run: Invocation, dialect: Dialect, fromVersion: number |
 }
 
 function dialectOf(database: DatabaseSource | undefined): Dialect {
-  if (!database || typeof database !== "string")
+  if (!database || typeof database !== "string") {
     throw new UsageError("Name the dialect: --print sqlite, or --print postgres.");
+  }
   return /^postgres(ql)?:\/\//i.test(database) ? "postgres" : "sqlite";
 }
 

@@ -33,8 +33,9 @@ export function addUsage(program: Command): void {
 
 async function usage(run: Invocation, id: string | undefined, options: UsageOptions): Promise<void> {
   if (id === undefined) return printRows(run, await (await run.open()).usage(options), options.by ?? GROUPS);
-  if (Object.keys(options).length > 0)
+  if (Object.keys(options).length > 0) {
     throw new UsageError("One conversation's usage cannot be grouped or filtered. Leave out the id.");
+  }
 
   const { turns, compactions } = await (await run.openExisting(id)).usage();
   const rows: UsageRow[] = [

@@ -3,6 +3,8 @@ import { isFields, LineError, type Fields, type Located } from "./located.ts";
 // A Claude Code log is a tree: each line names its parent. It forks where the user went back and tried
 // again, and also at parallel tool calls, where each result hangs from its own call.
 
+const ZONED_TIME = /^\d{4}-\d\d-\d\d[T ][\d:.]+(Z|[+-]\d\d:?\d\d)$/;
+
 /** One line of the log. */
 export interface Entry {
   line: number;
@@ -19,8 +21,9 @@ export interface Entry {
 export async function readEntries(values: AsyncIterable<Located>): Promise<Map<string, Entry>> {
   const entries = new Map<string, Entry>();
   for await (const { line, value } of values) {
-    if (!isFields(value) || typeof value.type !== "string")
+    if (!isFields(value) || typeof value.type !== "string") {
       throw new LineError(line, "This has no `type`, so it is not a line of a Claude Code log.");
+    }
     if (value.isSidechain === true) continue;
     const entry = toEntry(line, value);
     const id = textOf(value.uuid) ?? (entry.role && `line ${line} item ${entries.size}`);
@@ -69,14 +72,24 @@ function toEntry(line: number, fields: Fields): Entry {
   const { type, message, isApiErrorMessage } = fields;
   // The boundary of a compaction has no parent, only a logical one.
   const parentId = textOf(fields.parentUuid) ?? textOf(fields.logicalParentUuid);
-  const link = { line, parentId, timestamp: textOf(fields.timestamp) };
-  if ((type !== "user" && type !== "assistant") || isApiErrorMessage === true)
+  const link = { line, parentId, timestamp: undefined };
+  if ((type !== "user" && type !== "assistant") || isApiErrorMessage === true) {
     return { ...link, role: undefined, content: [], replyId: undefined };
+  }
 
   const { id, content } = isFields(message) ? message : ({} as Fields);
-  if (typeof content !== "string" && !(Array.isArray(content) && content.every(isFields)))
+  if (typeof content !== "string" && !(Array.isArray(content) && content.every(isFields))) {
     throw new LineError(line, "This line's `message.content` is neither text nor an array of blocks.");
-  return { ...link, role: type, content, replyId: type === "assistant" ? textOf(id) : undefined };
+  }
+  const replyId = type === "assistant" ? textOf(id) : undefined;
+  return { ...link, role: type, content, replyId, timestamp: timeOf(line, textOf(fields.timestamp)) };
+}
+
+/** A log that went through another tool may spell its times differently. One without a zone would be a guess. */
+function timeOf(line: number, text: string | undefined): string | undefined {
+  if (text === undefined) return undefined;
+  if (ZONED_TIME.test(text) && !Number.isNaN(Date.parse(text))) return new Date(text).toISOString();
+  throw new LineError(line, "The `timestamp` is not a time with its zone, such as 2027-01-31T09:00:00Z.");
 }
 
 function textOf(value: unknown): string | undefined {

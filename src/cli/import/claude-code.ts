@@ -21,15 +21,17 @@ export async function* readClaudeCodeLog(
 ): AsyncGenerator<Located<PlainRecord>> {
   const entries = await readEntries(values);
   const { branch, broken } = currentBranch(entries);
-  if (branch.length === 0)
+  if (branch.length === 0) {
     throw new Error("The file holds no messages. It was read as a Claude Code log, without its sub-agents.");
+  }
 
   const kept = new Set(branch);
   const abandoned = [...entries.values()].filter((entry) => entry.role && !kept.has(entry));
   warnAbout(broken, "Joined to the line before, as the parent is not in the log", warn);
   warnAbout(abandoned, "Left out, as the user went back and took another branch", warn);
-  for (const { line, role, content, timestamp } of withResultsInPlace(mergeReplies(branch), warn))
+  for (const { line, role, content, timestamp } of withResultsInPlace(mergeReplies(branch), warn)) {
     yield { line, value: { type: "message", message: { role, content }, createdAt: timestamp } };
+  }
 }
 
 /** Gathers each reply at its first line. Results may have been written between its lines. */
@@ -46,8 +48,9 @@ function mergeReplies(entries: Entry[]): Entry[] {
 /** Follows each reply with one message that holds all of its results, in the order of its calls. */
 function withResultsInPlace(entries: Entry[], warn: Warn): Entry[] {
   const unclaimed = new Map<unknown, { block: Fields; entry: Entry }>();
-  for (const entry of entries)
+  for (const entry of entries) {
     for (const block of resultsOf(entry)) unclaimed.set(block.tool_use_id, { block, entry });
+  }
 
   const spoken = entries.flatMap(withoutResults);
   const unanswered: Entry[] = [];
@@ -83,6 +86,7 @@ function errorResult(callId: unknown): Fields {
 }
 
 function warnAbout([first, ...others]: Entry[], what: string, warn: Warn): void {
-  if (first)
+  if (first) {
     warn(`Line ${first.line}${others.length > 0 ? ` and ${count(others.length, "other")}` : ""}: ${what}.`);
+  }
 }

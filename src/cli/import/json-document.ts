@@ -25,8 +25,9 @@ export async function readDocument(source: AsyncIterable<Located<string>>): Prom
     return items.map((item, index) => ({ line: starts[index] ?? lines[0]!.line, value: item }));
   };
   if (Array.isArray(value)) return { items: locate(value) };
-  if (isFields(value) && Array.isArray(value.messages))
+  if (isFields(value) && Array.isArray(value.messages)) {
     return { items: locate(value.messages, "messages"), body: value };
+  }
   return { items: [{ line: lines[0]!.line, value }] };
 }
 
@@ -52,8 +53,9 @@ function itemLines(lines: Lines, key: string | undefined): number[] {
 
 /** `JSON.parse` does not always say where it failed, so this bisects for the first line that it refuses. */
 function syntaxError(lines: Lines): LineError {
-  if (canContinue(join(lines)))
+  if (canContinue(join(lines))) {
     return new LineError(lines.at(-1)!.line, "The JSON is not finished, so the file was cut short.");
+  }
   let [good, bad] = [0, lines.length];
   while (bad - good > 1) {
     const middle = Math.floor((good + bad) / 2);
@@ -62,7 +64,7 @@ function syntaxError(lines: Lines): LineError {
   }
   const problem =
     parseJson(join(lines.slice(0, good))) === undefined
-      ? "This is not valid JSON. Look for a stray or missing comma, quote or bracket here or just before."
+      ? "This is not valid JSON. Look here or just before for a comment, a code fence, or a stray or missing comma."
       : "There is more after the end of the JSON. A file holds one conversation.";
   return new LineError(lines[good]!.line, problem);
 }

@@ -32,6 +32,7 @@ export function note(text: string): void {
 /** `process.exit` would drop whatever a pipe has not taken yet. */
 export async function flush(): Promise<void> {
   clearProgress();
-  for (const stream of [process.stdout, process.stderr])
+  for (const stream of [process.stdout, process.stderr]) {
     await new Promise((resolve) => stream.write("", resolve));
+  }
 }
