@@ -45,16 +45,19 @@ export async function createChatServer({ client, database, authenticate }: Optio
   });
 
   // If the browser goes away, the turn still finishes. A retry with the same key gets its reply.
-  app.post("/chats/:id/messages", validTurn, (c) => {
+  app.post("/chats/:id/messages", validTurn, async (c) => {
     const { text, replaceFrom } = c.req.valid("json");
     const turn = c.var.chat.stream(text, { replaceFrom, key: c.req.header("Idempotency-Key") });
+    const input = await turn.started();
+    if (input.seq !== null) c.header("Message-Seq", String(input.seq)); // what to edit it by
 
     return streamSSE(c, async (sse) => {
       const send = (event: string, data: unknown) => sse.writeSSE({ event, data: JSON.stringify(data) });
       try {
         for await (const event of turn) {
-          if (event.type === "content_block_delta" && event.delta.type === "text_delta")
+          if (event.type === "content_block_delta" && event.delta.type === "text_delta") {
             await send("text", event.delta.text);
+          }
         }
         const { seq, content, stop_reason } = await turn.finalMessage();
         await send("done", { seq, content, stop_reason });
@@ -69,7 +72,11 @@ export async function createChatServer({ client, database, authenticate }: Optio
   app.onError((error, c) => {
     if (error instanceof HTTPException) return error.getResponse();
     const code = publicCode(error);
-    return c.json({ code }, code === "limit_exceeded" || code === "invalid_option" ? 400 : 500);
+    if (
+      ["invalid_option", "invalid_message", "limit_exceeded", "not_found", "nothing_to_send"].includes(code)
+    )
+      return c.json({ code }, 400);
+    return c.json({ code }, ["key_conflict", "busy"].includes(code) ? 409 : 500);
   });
 
   return { app, store };

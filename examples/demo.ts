@@ -90,3 +90,4 @@ console.log(`\nThe summarized rows are still there. Try:\n`);
 console.log(
   `  sqlite3 -box ${DATABASE} "select seq, role, reason, substr(content, 1, 50) from tidemark_archive"`,
 );
+console.log(`\nOr see it in the browser:\n\n  node dist/cli/main.js ui --database ${DATABASE}`);

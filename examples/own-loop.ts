@@ -1,5 +1,5 @@
 // An app that calls the API and runs its tools itself. Tidemark keeps the history, and compacts it meanwhile.
-import Anthropic from "@anthropic-ai/sdk";
+import type Anthropic from "@anthropic-ai/sdk";
 import { openStore, type Conversation, type DatabaseSource, type ToolCall } from "tidemark";
 
 const WORD_COUNT: Anthropic.Beta.BetaTool = {
@@ -13,9 +13,6 @@ function runTool({ id, input }: ToolCall): Anthropic.Beta.BetaToolResultBlockPar
   return { type: "tool_result", tool_use_id: id, content: String(words.length) };
 }
 
-const isTooLong = (error: unknown) =>
-  error instanceof Anthropic.BadRequestError && error.message.includes("prompt is too long");
-
 export async function openAssistant(client: Anthropic, database: DatabaseSource) {
   const store = await openStore({
     client, // used for summaries only
@@ -23,14 +20,14 @@ export async function openAssistant(client: Anthropic, database: DatabaseSource)
     params: { model: "claude-opus-5-5", max_tokens: 4096, tools: [WORD_COUNT] },
   });
 
-  /** Tidemark does not see this call's errors, so making room is up to the app. */
+  /** Tidemark does not see this call's errors, so they are handed to it: it may be able to make room. */
   async function nextReply(chat: Conversation) {
-    try {
-      return await client.beta.messages.create(await chat.buildRequest());
-    } catch (error) {
-      if (!isTooLong(error)) throw error;
-      await chat.compact({ keepTurns: 1 });
-      return await client.beta.messages.create(await chat.buildRequest());
+    for (;;) {
+      try {
+        return await client.beta.messages.create(await chat.buildRequest());
+      } catch (error) {
+        if (!(await chat.recover(error))) throw error;
+      }
     }
   }
 

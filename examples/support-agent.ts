@@ -49,7 +49,7 @@ export async function openSupportAgent(client: Client, database: DatabaseSource,
       );
   }
 
-  /** Stops at `"tool_use"` if a refund awaits approval. Until it is decided, this throws `tool_calls_pending`. */
+  /** Stops at `"tool_use"` if a refund awaits approval. Until it is decided, new input needs `decisions`. */
   const ask = (ticket: string, question: string) => store.conversation(ticket).send(question);
 
   const awaitingApproval = (ticket: string) => store.conversation(ticket).pending();

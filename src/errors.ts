@@ -11,6 +11,7 @@ export type ErrorCode =
   | "nothing_to_send"
   | "seq_conflict"
   | "key_conflict"
+  | "account_mismatch"
   | "busy"
   | "reentrant_write"
   | "lease_lost"

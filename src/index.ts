@@ -5,7 +5,7 @@ export { schemaSql } from "./store/schema-sql.ts";
 export { recallTool } from "./turn/recall-tool.ts";
 
 export type { CompactResult } from "./compaction/compact-now.ts";
-export type { ToolCall } from "./history/row.ts";
+export type { Block, Message, ToolCall } from "./history/row.ts";
 export type { TokenCounts } from "./history/usage.ts";
 export type { BeforeRequest, Client, ConversationRef, Metadata } from "./runtime/client.ts";
 export type { StoreEvents } from "./runtime/events.ts";
@@ -31,7 +31,7 @@ export type { PruneOptions, PruneReport } from "./store/remove.ts";
 export type { Schedule, ScheduleOptions } from "./sweep/schedule.ts";
 export type { SweepOptions } from "./sweep/sweep.ts";
 export type { CheckOptions, CheckReport } from "./store/check-store.ts";
-export type { Explanation } from "./store/explain.ts";
+export type { ExplainOptions, Explanation } from "./store/explain.ts";
 export type { SearchHit, SearchOptions } from "./store/search.ts";
 export type { ImportSource } from "./transfer/import.ts";
 export type { ExportRecord, PlainRecord } from "./transfer/records.ts";

@@ -15,6 +15,6 @@ test("the demo runs on the fake API with no key, and shows a swap", () => {
   expect(output).toMatch(/^Using the FAKE API/);
   expect(output.match(/^> /gm)).toHaveLength(8);
   expect(output).toMatch(
-    /before the swap:\n +1 +user[^]*is applied\. Live rows now:\n +0 +assistant[^]*The ledger[^]*sqlite3/,
+    /before the swap:\n +1 +user[^]*is applied\. Live rows now:\n +0 +assistant[^]*The ledger[^]*sqlite3[^]* ui --database demo.db\n$/,
   );
 });

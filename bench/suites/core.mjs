@@ -17,8 +17,9 @@ function targetFor({ operation, size, durability }) {
   if (operation === "append") return { atMost: durability === "full" ? 1.5 : 2.5 };
   if (operation === "cold load") return { atMost: size === 2000 ? 1.7 : 1.3 };
   // At "full", two syncs are most of a turn for any store, so the target is set without them.
-  if (operation === "turn" && durability === "normal")
+  if (operation === "turn" && durability === "normal") {
     return { atMost: { 20: 1.6, 200: 0.4, 2000: 0.05 }[size] };
+  }
 }
 
 await warmUpStores(sqlite);
@@ -49,9 +50,11 @@ printTable(
 );
 
 const diskRows = [];
-for (const turns of [200, 1000])
+for (const turns of [200, 1000]) {
   diskRows.push({ Content: "1 KB", ...(await diskCells(sqlite, { turns }, { atMost: 1.35 })) });
-for (const [name, content] of Object.entries(OTHER_CONTENT))
+}
+for (const [name, content] of Object.entries(OTHER_CONTENT)) {
   diskRows.push({ Content: name, ...(await diskCells(sqlite, { turns: 200, content })) });
+}
 printTable("Bytes on disk", diskRows);
 printPeakMemory();

@@ -28,8 +28,9 @@ const billed = (n) => (n % 2 ? textReply(n * 250) : prose(n));
 async function manyConversations(store, count) {
   const create = (n) =>
     store.conversation(`chat-${n}`).append([shortChat(0), textReply(n < 100 ? 150_000 : 100)]);
-  for (let made = 0; made < count; made += AT_ONCE)
+  for (let made = 0; made < count; made += AT_ONCE) {
     await Promise.all(Array.from({ length: AT_ONCE }, (_, n) => create(made + n)));
+  }
   // The first search builds the index.
   await store.search("order");
   return {
@@ -54,7 +55,7 @@ async function longConversation(store, length, { compacts }) {
   return {
     "Newest messages": ["conversation?id=chat", `seq-${seq}`],
     "First messages": ["conversation?id=chat&after=0", "seq-1"],
-    "What the model sees": ["conversation?id=chat&view=model", "Page 1 of"],
+    "What the model sees": ["conversation?id=chat&view=model", "↑ Earlier"],
     "The last reply, explained": [`reply?id=chat&seq=${seq}`, "Page 1 of"],
     ...(newest && {
       "All compactions": ["compactions?id=chat", "applied"],

@@ -112,12 +112,26 @@ CREATE TABLE "tidemark_usage" (
 	"usage" text NOT NULL
 );
 --> statement-breakpoint
+CREATE TABLE "tidemark_usage_totals" (
+	"created_at" timestamp (3) with time zone NOT NULL,
+	"model" text NOT NULL,
+	"kind" text NOT NULL,
+	"shard" integer NOT NULL,
+	"calls" bigint NOT NULL,
+	"input_tokens" bigint NOT NULL,
+	"output_tokens" bigint NOT NULL,
+	"cache_read_tokens" bigint NOT NULL,
+	"cache_write_tokens" bigint NOT NULL,
+	CONSTRAINT "tidemark_usage_totals_pkey" PRIMARY KEY("created_at","model","kind","shard")
+);
+--> statement-breakpoint
 ALTER TABLE "tidemark_settings_uses" ADD CONSTRAINT "tidemark_settings_uses_hash_tidemark_settings_hash_fk" FOREIGN KEY ("hash") REFERENCES "public"."tidemark_settings"("hash") ON DELETE cascade ON UPDATE no action;--> statement-breakpoint
 CREATE INDEX "tidemark_archive_key" ON "tidemark_archive" USING btree ("conversation_id","key") WHERE key is not null;--> statement-breakpoint
 CREATE INDEX "tidemark_batch_items_batch" ON "tidemark_batch_items" USING btree ("batch_id");--> statement-breakpoint
 CREATE INDEX "tidemark_batch_items_conversation" ON "tidemark_batch_items" USING btree ("conversation_id");--> statement-breakpoint
 CREATE UNIQUE INDEX "tidemark_compactions_attempt" ON "tidemark_compactions" USING btree ("conversation_id","attempt");--> statement-breakpoint
 CREATE UNIQUE INDEX "tidemark_compactions_running" ON "tidemark_compactions" USING btree ("conversation_id") WHERE status = 'running';--> statement-breakpoint
+CREATE INDEX "tidemark_conversations_prefix" ON "tidemark_conversations" USING btree ("id" text_pattern_ops);--> statement-breakpoint
 CREATE INDEX "tidemark_conversations_created" ON "tidemark_conversations" USING btree ("created_at","id");--> statement-breakpoint
 CREATE INDEX "tidemark_conversations_unindexed" ON "tidemark_conversations" USING btree ("id") WHERE unindexed = 1;--> statement-breakpoint
 CREATE INDEX "tidemark_conversations_due" ON "tidemark_conversations" USING btree ("due_at","id") WHERE due_at is not null;--> statement-breakpoint
@@ -156,4 +170,19 @@ CREATE VIEW "public"."tidemark_usage_by_day" AS (
     sum(input_tokens) as input_tokens, sum(output_tokens) as output_tokens,
     sum(cache_read_tokens) as cache_read_tokens, sum(cache_write_tokens) as cache_write_tokens
   from tidemark_usage group by 1, 2, 3, 4
-);
+);--> statement-breakpoint
+-- From here on by hand, as drizzle-kit has no triggers.
+CREATE FUNCTION "tidemark_usage_total"() RETURNS trigger LANGUAGE plpgsql AS $$
+BEGIN
+	INSERT INTO tidemark_usage_totals AS total
+	VALUES (date_trunc('day', new.created_at, 'UTC'), new.model, new.kind, pg_backend_pid() % 64, 1, new.input_tokens, new.output_tokens, new.cache_read_tokens, new.cache_write_tokens)
+	ON CONFLICT (created_at, model, kind, shard) DO UPDATE SET
+		calls = total.calls + 1,
+		input_tokens = total.input_tokens + excluded.input_tokens,
+		output_tokens = total.output_tokens + excluded.output_tokens,
+		cache_read_tokens = total.cache_read_tokens + excluded.cache_read_tokens,
+		cache_write_tokens = total.cache_write_tokens + excluded.cache_write_tokens;
+	RETURN NULL;
+END $$;
+--> statement-breakpoint
+CREATE TRIGGER "tidemark_usage_total" AFTER INSERT ON "tidemark_usage" FOR EACH ROW EXECUTE FUNCTION "tidemark_usage_total"();

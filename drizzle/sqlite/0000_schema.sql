@@ -122,6 +122,18 @@ CREATE TABLE `tidemark_usage` (
 --> statement-breakpoint
 CREATE INDEX `tidemark_usage_conversation` ON `tidemark_usage` (`conversation_id`,`created_at`);--> statement-breakpoint
 CREATE INDEX `tidemark_usage_created` ON `tidemark_usage` (`created_at`);--> statement-breakpoint
+CREATE TABLE `tidemark_usage_totals` (
+	`created_at` integer NOT NULL,
+	`model` text NOT NULL,
+	`kind` text NOT NULL,
+	`calls` integer NOT NULL,
+	`input_tokens` integer NOT NULL,
+	`output_tokens` integer NOT NULL,
+	`cache_read_tokens` integer NOT NULL,
+	`cache_write_tokens` integer NOT NULL,
+	PRIMARY KEY(`created_at`, `model`, `kind`)
+);
+--> statement-breakpoint
 CREATE VIEW `tidemark_status` AS 
   select c.id, c.account, replace(replace(replace(c.metadata, '\\', '\u005c'), '\u0000', '\ufffd'), '\ud', '\ue') as metadata, json_extract(s."json", '$.params.model') as model,
     c.context_tokens, json_extract(s."json", '$.policy.atTokens') as at_tokens, c.due_at is not null as due,
@@ -150,5 +162,16 @@ CREATE VIEW `tidemark_usage_by_day` AS
     sum(cache_read_tokens) as cache_read_tokens, sum(cache_write_tokens) as cache_write_tokens
   from tidemark_usage group by 1, 2, 3, 4
 ;--> statement-breakpoint
--- Added by hand, as drizzle-kit has no virtual tables. Its rowids are the ids of tidemark_search.
+-- From here on by hand, as drizzle-kit has no virtual tables or triggers.
 CREATE VIRTUAL TABLE `tidemark_search_terms` USING fts5(terms, content='', contentless_delete=1, detail=none, tokenize='ascii');
+--> statement-breakpoint
+CREATE TRIGGER `tidemark_usage_total` AFTER INSERT ON `tidemark_usage` BEGIN
+	INSERT INTO tidemark_usage_totals
+	VALUES (new.created_at / 86400000 * 86400000, new.model, new.kind, 1, new.input_tokens, new.output_tokens, new.cache_read_tokens, new.cache_write_tokens)
+	ON CONFLICT DO UPDATE SET
+		calls = calls + 1,
+		input_tokens = input_tokens + excluded.input_tokens,
+		output_tokens = output_tokens + excluded.output_tokens,
+		cache_read_tokens = cache_read_tokens + excluded.cache_read_tokens,
+		cache_write_tokens = cache_write_tokens + excluded.cache_write_tokens;
+END;

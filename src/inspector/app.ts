@@ -26,10 +26,11 @@ const PAGES: Record<string, (store: Store, query: Query) => Promise<Html>> = {
 /** Every page lies directly under the token, so links are relative and no page holds the token itself. */
 export function createApp(store: Store, token: string): Hono {
   const app = new Hono().use(guard(token));
-  for (const [name, render] of Object.entries(PAGES))
+  for (const [name, render] of Object.entries(PAGES)) {
     app.get(`/:token/${name}`, async (context) =>
       context.html(await render(store, new Query(context.req.url))),
     );
+  }
 
   return app
     .get("/:token", (context) => context.redirect(`/${token}/`))

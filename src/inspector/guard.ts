@@ -32,10 +32,12 @@ export function guard(token: string): MiddlewareHandler {
     const { req: request } = context;
     for (const [name, value] of Object.entries(HEADERS)) context.header(name, value);
 
-    if (!LOOPBACK_HOST.test(request.header("Host") ?? ""))
+    if (!LOOPBACK_HOST.test(request.header("Host") ?? "")) {
       return context.text("The inspector answers only to 127.0.0.1 and localhost.", 403);
-    if (!isSameSecret(request.path.split("/")[1] ?? "", token))
+    }
+    if (!isSameSecret(request.path.split("/")[1] ?? "", token)) {
       return context.text("Open the whole URL that `tidemark ui` printed. It changes with every start.", 403);
+    }
     if (request.method !== "GET") return context.text("The inspector only reads.", 405, { Allow: "GET" });
     return next();
   };

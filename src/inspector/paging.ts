@@ -1,4 +1,4 @@
-import type { Conversation, TranscriptEntry, TranscriptOptions } from "../index.ts";
+import type { TranscriptEntry, TranscriptOptions } from "../index.ts";
 import type { Query } from "./query.ts";
 
 export const MESSAGES_PER_PAGE = 40;
@@ -21,13 +21,13 @@ export interface Slice<Item> {
 
 /** The rows past the query's `after`, or else the last ones short of its `before`, within `range`. */
 export async function readRows(
-  chat: Conversation,
+  read: (options: TranscriptOptions) => Promise<TranscriptEntry[]>,
   query: Query,
   range: Pick<TranscriptOptions, "after" | "before" | "include">,
 ): Promise<RowPage> {
   const [after, before] = [query.whole("after"), query.whole("before")];
-  const entries = await chat.transcript({
-    include: range.include,
+  const entries = await read({
+    ...range,
     after: Math.max(after ?? 0, range.after ?? 0),
     before: before === undefined ? range.before : Math.min(before, range.before ?? before),
     order: after === undefined ? "desc" : "asc",
@@ -38,7 +38,7 @@ export async function readRows(
   const [first, last] = [entries[0]?.seq, entries.at(-1)?.seq];
   // Seqs have gaps, so only a read tells whether anything lies beyond the page.
   const hasRows = async (bound: TranscriptOptions): Promise<boolean> =>
-    entries.length > 0 && (await chat.transcript({ ...range, ...bound, limit: 1 })).length > 0;
+    entries.length > 0 && (await read({ ...range, ...bound, limit: 1 })).length > 0;
   return {
     entries,
     earlier: (await hasRows({ before: first, order: "desc" })) ? first : undefined,

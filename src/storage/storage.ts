@@ -50,6 +50,8 @@ export interface Dialect {
   hasFields(column: SQL, json: string): SQL;
   /** A query that holds its rows against other writers until the transaction ends. */
   locking(query: SQL): SQL;
+  /** In a form that an index can serve. */
+  startsWith(column: SQL, prefix: string): SQL;
   /** Whether a text column is one of the values. */
   oneOf(column: SQL, values: readonly string[]): SQL;
 }

@@ -70,6 +70,7 @@ const metadataFilter = z.record(
   z.union([z.string(), z.number(), z.boolean(), z.null()], "expected a string, number, boolean or null"),
 );
 const duration = z.int().min(0).max(1e12);
+const rowPage = { after: whole, before: whole, limit: whole, order: z.enum(["asc", "desc"]) };
 const sweep = {
   minTokens: whole,
   idleMs: duration,
@@ -117,15 +118,10 @@ export const SCHEMAS = {
     signal,
   }),
   append: options({ key, expectSeq: whole, metadata: object, pin: z.boolean() }),
-  transcript: options({
-    after: whole,
-    before: whole,
-    limit: whole,
-    order: z.enum(["asc", "desc"]),
-    include: z.array(z.enum(["rewound", "failed"])),
-  }),
+  transcript: options({ ...rowPage, include: z.array(z.enum(["rewound", "failed"])) }),
+  explain: z.tuple([positive, options(rowPage)]),
   compact: options({ keepTurns: whole, instructions, dryRun: z.boolean(), signal }),
-  update: z.strictObject({ metadata: object }),
+  update: options({ metadata: object, account: name }),
   sweep: options(sweep),
   schedule: z.tuple([z.string(), options({ ...sweep, timezone: z.string() })]),
   list: options({

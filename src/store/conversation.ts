@@ -2,7 +2,6 @@ import { compactNow, previewCompaction, type CompactResult } from "../compaction
 import type { Request } from "../history/build-request.ts";
 import { sentMessages } from "../history/history.ts";
 import type { Message, ToolCall } from "../history/row.ts";
-import type { Metadata } from "../runtime/client.ts";
 import type { Conversations } from "../runtime/conversations.ts";
 import { pastForRewind, pastForUndo } from "../runtime/past.ts";
 import { selectCompactions, type LedgerQuery } from "../storage/queries/ledger.ts";
@@ -10,20 +9,27 @@ import { exportConversation, notFound } from "../transfer/export.ts";
 import { fork } from "../transfer/fork.ts";
 import { importConversation, type ImportSource } from "../transfer/import.ts";
 import type { ExportRecord } from "../transfer/records.ts";
-import { setMetadata } from "../transitions/config.ts";
+import { relabel } from "../transitions/config.ts";
 import { toCompaction, type Compaction } from "../transitions/notices.ts";
 import { handOverRequest } from "../transitions/prepare-request.ts";
 import { rewind, undoCompaction } from "../transitions/rewind.ts";
 import { dropThinking, historyToSend } from "../transitions/thinking.ts";
 import { pendingCalls, requestCancel, takeOverTurn } from "../transitions/turn-lease.ts";
 import { unpin } from "../transitions/unpin.ts";
+import { recover } from "../turn/recover.ts";
 import type { Reply } from "../turn/stored-replies.ts";
 import { TurnStream } from "../turn/turn-stream.ts";
 import { append, type Appendable } from "./append.ts";
 import { check, checkId, metadataJson, positive, SCHEMAS, whole } from "./check-options.ts";
-import { explain, type Explanation } from "./explain.ts";
+import { explain, type ExplainOptions, type Explanation } from "./explain.ts";
 import type { Handle } from "./handle.ts";
-import type { AppendOptions, CompactOptions, SendOptions, TranscriptOptions } from "./options.ts";
+import type {
+  AppendOptions,
+  CompactOptions,
+  ConversationOptions,
+  SendOptions,
+  TranscriptOptions,
+} from "./options.ts";
 import { plainParams, type Params } from "./params.ts";
 import { deleteConversation } from "./remove.ts";
 import { send, type Input, type Parsed } from "./send.ts";
@@ -53,7 +59,8 @@ export class Conversation {
   /** Starts the same turn as `send`, and answers at once with its stream events. */
   stream<const P extends Params>(input?: Input, options?: SendOptions<P>): TurnStream<Parsed<P>> {
     return new TurnStream(
-      (onEvent) => this.#call(() => send(this.#handle, input, options, onEvent) as Promise<Reply<Parsed<P>>>),
+      (observer) =>
+        this.#call(() => send(this.#handle, input, options, observer) as Promise<Reply<Parsed<P>>>),
       (error) => this.#handle.runtime.events.emit("error", { error, conversationId: this.id }),
     );
   }
@@ -90,6 +97,14 @@ export class Conversation {
       const plain = overrides && plainParams(overrides);
       return conversations.transactBetweenTurns(this.id, (draft) => handOverRequest(draft, config, plain));
     });
+  }
+
+  /**
+   * For callers with a loop of their own: does what `send` does about an error of the API, such as making
+   * room. Resolves to whether a new `buildRequest()` is worth sending.
+   */
+  recover(error: unknown): Promise<boolean> {
+    return this.#call(() => recover(this.#handle.runtime, this.id, this.#handle.profile.config, error));
   }
 
   /** The live history as the model sees it, block first. The array is yours; its messages are frozen. */
@@ -157,10 +172,10 @@ export class Conversation {
   }
 
   /** What the model saw when it wrote the reply at `seq`. */
-  explain(seq: number): Promise<Explanation> {
+  explain(seq: number, options: ExplainOptions = {}): Promise<Explanation> {
     return this.#call((conversations) => {
-      check(positive, seq, "explain");
-      return explain(conversations, this.id, seq);
+      check(SCHEMAS.explain, [seq, options], "explain");
+      return explain(conversations, this.id, seq, options);
     });
   }
 
@@ -208,14 +223,12 @@ export class Conversation {
     return this.#call(({ storage }) => readUsage(storage, this.id));
   }
 
-  /** Replaces the conversation's metadata, creating the conversation if need be. */
-  update(changes: { metadata: Metadata }): Promise<void> {
+  /** Replaces the conversation's metadata or its account, creating the conversation if need be. */
+  update(changes: Pick<ConversationOptions, "metadata" | "account">): Promise<void> {
     return this.#call((conversations) => {
       check(SCHEMAS.update, changes, "update");
-      const metadata = metadataJson(changes.metadata)!;
-      return conversations.transact(this.id, (draft) =>
-        setMetadata(draft, this.#handle.profile.config, metadata),
-      );
+      const labels = { metadata: metadataJson(changes.metadata), account: changes.account };
+      return conversations.transact(this.id, (draft) => relabel(draft, this.#handle.profile.config, labels));
     });
   }
 

@@ -1,15 +1,15 @@
 import { TidemarkError } from "../errors.ts";
 import type { DroppedMedia } from "../history/media.ts";
 import type { RequestParams } from "../history/settings.ts";
-import { parseMarks } from "../runtime/codec.ts";
 import type { Conversations } from "../runtime/conversations.ts";
 import { selectCompactions } from "../storage/queries/ledger.ts";
-import { scanRows, selectRows } from "../storage/queries/transcript.ts";
-import type { CompactionRecord } from "../storage/records.ts";
+import { selectRows } from "../storage/queries/transcript.ts";
+import type { CompactionRecord, TranscriptRecord } from "../storage/records.ts";
 import type { StoredReply } from "../transitions/draft.ts";
 import { toCompaction, type Compaction } from "../transitions/notices.ts";
 import { coverageIn } from "../transitions/rewind.ts";
-import { toEntry, type TranscriptEntry } from "./transcript.ts";
+import type { TranscriptOptions } from "./options.ts";
+import { readTranscript, toEntry, type TranscriptEntry } from "./transcript.ts";
 
 /** What the model saw when it wrote a reply. */
 export interface Explanation {
@@ -28,12 +28,16 @@ export interface Explanation {
   thinkingFloor: number;
 }
 
+/** Pages the verbatim rows. */
+export type ExplainOptions = Omit<TranscriptOptions, "include">;
+
 const EVERY_ROW = ["rewound", "failed"] as const;
 
 export async function explain(
   { storage, snapshots }: Conversations,
   id: string,
   seq: number,
+  page: ExplainOptions,
 ): Promise<Explanation> {
   const [record] = await selectRows(storage, id, {
     after: seq - 1,
@@ -57,17 +61,13 @@ export async function explain(
     .filter((entry) => entry.attempt < (leading?.attempt ?? 0))
     .concat(leading ?? []);
 
-  const messages: TranscriptEntry[] = [];
-  for await (const page of scanRows(storage, id, {
-    after: leading?.watermark,
-    before: seq,
-    include: EVERY_ROW,
-  })) {
-    const wasLive = page.filter(
-      ({ reason, leftAtSeq }) => reason === null || reason === "summarized" || leftAtSeq! >= seq,
-    );
-    messages.push(...wasLive.filter(({ marks }) => !parseMarks(marks).restates).map(toEntry));
-  }
+  const range = {
+    after: Math.max(page.after ?? 0, leading?.watermark ?? 0),
+    before: Math.min(page.before ?? seq, seq),
+  };
+  const wasLive = ({ reason, leftAtSeq }: TranscriptRecord): boolean =>
+    reason === null || reason === "summarized" || leftAtSeq! >= seq;
+  const messages = await readTranscript(storage, id, { ...page, ...range, include: EVERY_ROW }, wasLive);
   const settings = basis?.settingsHash ? await snapshots.settings(basis.settingsHash) : undefined;
   return {
     reply: toEntry(record),

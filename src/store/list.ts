@@ -39,10 +39,11 @@ export async function list(
   const { due, order: wanted = "id", limit = DEFAULT_PAGE_SIZE, cursor, ...filter } = options;
   const order = due ? "due" : wanted;
   const after = cursor === undefined ? undefined : parseCursor(cursor);
-  // A filter may pass over most of the table, which is then read in steps.
-  const matches = Object.values(filter).some((value) => value !== undefined)
-    ? scanHeads(storage, filter, order, after)
-    : await selectHeads(storage, {}, { order, after, limit: limit + 1 });
+  // These have no index and may pass over most of the table, which is then read in steps.
+  const matches =
+    (filter.metadata ?? filter.account) === undefined
+      ? await selectHeads(storage, filter, { order, after, limit: limit + 1 })
+      : scanHeads(storage, filter, order, after);
 
   const items: ConversationInfo[] = [];
   let last: HeadRecord | undefined;

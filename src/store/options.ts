@@ -31,7 +31,7 @@ export interface StoreOptions {
   schema?: "migrate" | "verify" | undefined;
   /** How long a dead process's turn or compaction keeps others out. Default 15,000. */
   leaseMs?: number | undefined;
-  /** How long a call waits for a running turn before it throws `busy`. Default 60,000. */
+  /** How long a call waits for a running turn, a lock or a connection. Default 60,000. */
   waitMs?: number | undefined;
   /** `"apply"` (default), or `"keep"`: existing conversations keep the `system` and `tools` that they have. */
   onSettingsChange?: "apply" | "keep" | undefined;
@@ -53,7 +53,7 @@ export interface ConversationOptions {
 export interface SendOptions<P extends Params = Params> {
   /** Makes a retry safe: a finished turn's reply comes back, and an unfinished turn is resumed. */
   key?: string | undefined;
-  /** For this turn only, except `model`, `system` and `tools`, which change the conversation's settings. */
+  /** For this turn only, except what summaries depend on, such as `model`, `system` and `tools`. */
   params?: P | undefined;
   /** Stored with the input. */
   metadata?: Metadata | undefined;

@@ -3,7 +3,6 @@ import { acceptMessage, withMarks } from "../history/incoming.ts";
 import { blocksOf, isToolResult, type Block } from "../history/row.ts";
 import { sendable } from "../history/sendable.ts";
 import { malformed } from "../history/well-formed.ts";
-import type { StreamEvent } from "../runtime/api.ts";
 import type { Runtime } from "../runtime/runtime.ts";
 import { traced } from "../runtime/telemetry.ts";
 import type { NewRow } from "../transitions/draft.ts";
@@ -11,6 +10,7 @@ import { createKey } from "../transitions/keys.ts";
 import type { Decision } from "../transitions/turn.ts";
 import { RunningTurn } from "../turn/running-turn.ts";
 import type { Reply } from "../turn/stored-replies.ts";
+import type { TurnObserver } from "../turn/turn-call.ts";
 import { check, metadataJson, SCHEMAS } from "./check-options.ts";
 import type { Handle } from "./handle.ts";
 import type { NeedsApproval, SendOptions } from "./options.ts";
@@ -30,9 +30,9 @@ export async function send(
   { id, profile, runtime, background }: Handle,
   given: Input | undefined,
   options: SendOptions | undefined,
-  onEvent?: (event: StreamEvent) => void,
+  observer?: TurnObserver,
 ): Promise<Reply> {
-  if (options !== undefined) check(SCHEMAS.send, options, onEvent ? "stream" : "send");
+  if (options !== undefined) check(SCHEMAS.send, options, observer ? "stream" : "send");
   const { key, params, decisions: givenDecisions = {}, ...rest } = options ?? {};
   const input = given === undefined ? undefined : acceptInput(given, rest);
   const decisions = new Map<string, Decision>(
@@ -58,7 +58,7 @@ export async function send(
       (decisions.size > 0 ? await sameToolsAsDecided(runtime, id, decisions) : undefined),
     maxIterations: rest.maxIterations ?? DEFAULT_MAX_ITERATIONS,
     signal: rest.signal,
-    onEvent,
+    observer,
   });
   const reply = await traced(
     "turn",

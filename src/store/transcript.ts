@@ -24,13 +24,15 @@ export async function readTranscript(
   db: Sql,
   id: string,
   options: TranscriptOptions,
+  isWanted: (record: TranscriptRecord) => boolean = () => true,
 ): Promise<TranscriptEntry[]> {
   const { limit = Infinity, ...query } = options;
   const entries: TranscriptEntry[] = [];
   if (limit === 0) return entries;
   for await (const page of scanRows(db, id, query, limit)) {
     for (const record of page) {
-      if (!parseMarks(record.marks).restates && entries.push(toEntry(record)) === limit) return entries;
+      if (parseMarks(record.marks).restates || !isWanted(record)) continue;
+      if (entries.push(toEntry(record)) === limit) return entries;
     }
   }
   return entries;

@@ -14,19 +14,21 @@ import { runnerFor } from "./toolbox.ts";
 import type { TurnCall } from "./turn-call.ts";
 
 /** A turn's first step, or the reply that an earlier call with its key already got. */
-export type Opened =
+export type Opened = { readonly inputSeq: number | null } & (
   | { readonly replay: Reply }
   | {
       readonly replay?: undefined;
       readonly step: Step;
       readonly subject: Subject;
       readonly replaced: Replaced | undefined;
-    };
+    }
+);
 
 export async function openTurn(db: Sql, draft: Draft, call: TurnCall, fresh: Turn): Promise<Opened> {
   const earlier = call.key && (await findKeyedRow(db, call.id, call.key));
   const replay = earlier && (await finalReplyFrom(db, call.id, earlier.seq));
-  if (replay) return { replay };
+  const earlierSeq = earlier && call.input ? earlier.seq : null;
+  if (replay) return { replay, inputSeq: earlierSeq };
 
   const replaced =
     call.replaceFrom === undefined || earlier
@@ -39,7 +41,13 @@ export async function openTurn(db: Sql, draft: Draft, call: TurnCall, fresh: Tur
     canRun: (toolCall) => runnerFor(call.tools, toolCall) !== undefined,
     retriedSeq: earlier?.seq,
   });
-  return { step, subject: subjectOf(draft), replaced };
+  const storedInput = call.input && !earlier && step.next !== "tools";
+  return {
+    step,
+    subject: subjectOf(draft),
+    replaced,
+    inputSeq: storedInput ? tipSeq(draft.rows) : earlierSeq,
+  };
 }
 
 /** The rewind of an edit or a regeneration, in the same commit that starts its turn. */

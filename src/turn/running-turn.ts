@@ -70,6 +70,7 @@ export class RunningTurn {
         (draft) => openTurn(conversations.storage, draft, this.#call, turn),
         this.#stopper.signal,
       );
+      this.#call.observer?.onStart({ seq: opened.inputSeq });
       if (opened.replay) return opened.replay;
       this.#subject = opened.subject;
       this.#replaced = opened.replaced;
@@ -108,7 +109,7 @@ export class RunningTurn {
   async #request(step: RequestStep): Promise<Step> {
     const { api } = this.#runtime;
     const { signal } = this.#stopper;
-    const { onEvent } = this.#call;
+    const onEvent = this.#call.observer?.onEvent;
     // The size is an estimate, so if no room can be made the API still gets to judge.
     if (step.prepared.overflows && !(await this.#makeRoom(step, undefined)) && !signal.aborted) {
       return this.#retry(step);

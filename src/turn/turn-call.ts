@@ -19,5 +19,16 @@ export interface TurnCall {
   readonly needsApproval: ((call: ToolCall) => boolean | Promise<boolean>) | undefined;
   readonly maxIterations: number;
   readonly signal: AbortSignal | undefined;
-  readonly onEvent: ((event: StreamEvent) => void) | undefined;
+  readonly observer: TurnObserver | undefined;
+}
+
+export interface Started {
+  /** The seq of the turn's input; null if it has none, or if approved tools must run before it is stored. */
+  seq: number | null;
+}
+
+/** How a stream follows its turn. */
+export interface TurnObserver {
+  readonly onStart: (started: Started) => void;
+  readonly onEvent: (event: StreamEvent) => void;
 }

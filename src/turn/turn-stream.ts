@@ -1,7 +1,8 @@
 import type { StreamEvent } from "../runtime/api.ts";
 import type { Reply } from "./stored-replies.ts";
+import type { Started, TurnObserver } from "./turn-call.ts";
 
-type Start<Parsed> = (onEvent: (event: StreamEvent) => void) => Promise<Reply<Parsed>>;
+type Start<Parsed> = (observer: TurnObserver) => Promise<Reply<Parsed>>;
 
 /**
  * A turn in progress, as the SDK's stream events. With tools it holds several messages, each from its
@@ -10,6 +11,7 @@ type Start<Parsed> = (onEvent: (event: StreamEvent) => void) => Promise<Reply<Pa
 export class TurnStream<Parsed = unknown> implements AsyncIterable<StreamEvent> {
   readonly #events: StreamEvent[] = [];
   readonly #reply: Promise<Reply<Parsed>>;
+  readonly #started: Promise<Started>;
   #wakers: (() => void)[] = [];
   #ended = false;
   /** How many callers will hear of a failure. */
@@ -17,7 +19,9 @@ export class TurnStream<Parsed = unknown> implements AsyncIterable<StreamEvent> 
 
   /** @internal */
   constructor(start: Start<Parsed>, onUnheardFailure: (error: unknown) => void) {
-    this.#reply = start((event) => this.#push([event])).then((reply) => {
+    let onStart!: TurnObserver["onStart"];
+    this.#started = new Promise((resolve) => (onStart = resolve));
+    this.#reply = start({ onStart, onEvent: (event) => this.#push([event]) }).then((reply) => {
       // A stored reply is played as events too, so that a retried request needs no code of its own.
       if (this.#events.length === 0) this.#push(eventsOf(reply));
       return reply;
@@ -28,6 +32,16 @@ export class TurnStream<Parsed = unknown> implements AsyncIterable<StreamEvent> 
         this.#ended = true;
         this.#push([]);
       });
+  }
+
+  /** Resolves once the turn is accepted and its input stored, which is the time to answer an HTTP request. */
+  async started(): Promise<Started> {
+    this.#listeners++;
+    try {
+      return await Promise.race([this.#started, this.#reply.then(() => this.#started)]);
+    } finally {
+      this.#listeners--;
+    }
   }
 
   /** The turn's last reply, once it is stored. */

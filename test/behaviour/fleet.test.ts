@@ -35,6 +35,11 @@ test("list pages in each order, and filters by metadata exactly", async () => {
     ["d"],
     [],
   ]);
+  expect([await ids({ idPrefix: "d" }), await ids({ idPrefix: "_" }), await ids({ idPrefix: "D" })]).toEqual([
+    ["d", ...due],
+    [],
+    [],
+  ]);
   await expect(store.list({ cursor: "nonsense" })).rejects.toMatchObject({ code: "invalid_option" });
 });
 
@@ -54,6 +59,11 @@ test("usage is grouped by day, account, model and kind", async () => {
   ]);
   expect(Date.parse(rows[2].day!) - Date.parse(rows[1].day!)).toBe(DAY);
   expect(await store.usage({ by: [] })).toMatchObject([{ calls: 3, outputTokens: api.billed.outputTokens }]);
+  const [fromTotals, fromCalls] = [
+    await store.usage({ by: ["day", "model", "kind"] }),
+    rows.map(({ account: _, ...row }) => row),
+  ];
+  expect(fromTotals).toEqual(fromCalls);
   const calls = async (filter: any) => (await store.usage({ by: [], ...filter }))[0].calls;
   const midnight = new Date(rows[2].day!);
   expect([
@@ -126,4 +136,14 @@ test("prune removes idle conversations and old archived rows, and only when told
     [],
   ]);
   expect((await chat.send("still here?")).seq).toBe(2506);
+});
+
+test("a handle cannot write to another account's conversation, but update can move it", async () => {
+  const { store, api } = await setup();
+  await store.conversation("chat", { account: "a" }).append(user("hi"));
+  const theirs = store.conversation("chat", { account: "b" });
+  await expect(theirs.send("hi")).rejects.toMatchObject({ code: "account_mismatch" });
+  expect(api.requests).toEqual([]);
+  await store.conversation("chat").update({ account: "b" });
+  expect((await theirs.send("hi")).seq).toBe(3);
 });

@@ -12,7 +12,7 @@ import {
   text,
   user,
 } from "../support/messages.ts";
-import { PARAMS, setup } from "../support/setup.ts";
+import { PARAMS, setup, THINKING } from "../support/setup.ts";
 
 const thinking = { type: "thinking", thinking: "", signature: "s" };
 const reply = (content: any[], stop_reason: string): any => ({
@@ -178,4 +178,24 @@ test("a field that the API does not know is sent once, then withheld", async () 
   expect(turns().at(-1)!.body.messages).toEqual([user("a"), assistant([text("b")]), user("c")]);
   expect(events("contentWithheld")).toHaveLength(2);
   expect((await chat.transcript({ limit: 2 })).map(({ message }) => message)).toEqual(given);
+});
+
+test("recover() does for a caller's own loop what send would, and says when it can do nothing", async () => {
+  const { chat, store, api } = await setup({
+    params: THINKING,
+    api: { contextWindow: 2000 },
+    compaction: { auto: false },
+    expectRefusals: true,
+  });
+  const foreign = await store.conversation("elsewhere").send("another question");
+  await chat.append([user("question"), foreign, ...dialogue(13, { tokens: 200 })]);
+  const ask = async () => api.client.beta.messages.create(await chat.buildRequest()).catch((error) => error);
+  for (const cause of ["different conversation", "too long"]) {
+    const error = await ask();
+    expect(error.message).toContain(cause);
+    expect(await chat.recover(error)).toBe(true);
+  }
+  expect((await ask()).stop_reason).toBe("end_turn");
+  api.fail({ status: 401 });
+  expect(await chat.recover(await ask())).toBe(false);
 });

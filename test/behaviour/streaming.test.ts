@@ -97,3 +97,15 @@ test("a stream that breaks off throws, and one that no one hears becomes an even
   await expect.poll(() => events("error")).toMatchObject([{ conversationId: "chat" }]);
   expect(await seqs()).toEqual([]);
 });
+
+test("started() gives the input's seq before any reply, or the error that refused the turn", async () => {
+  const { chat, api, events } = await setup();
+  const hold = api.hold("turn");
+  const stream = chat.stream("go", { key: "k" });
+  expect(await stream.started()).toEqual({ seq: 1 });
+  hold.release();
+  await stream.finalMessage();
+  expect(await chat.stream("go", { key: "k" }).started()).toEqual({ seq: 1 });
+  await expect(chat.stream("other", { key: "k" }).started()).rejects.toMatchObject({ code: "key_conflict" });
+  expect(events("error")).toEqual([]);
+});

@@ -70,9 +70,9 @@ test("a POST that is retried after a disconnect is answered and billed once", as
 
   expect((await retry).at(-1)).toMatchObject({ event: "done", data: { content: [text("Hello there.")] } });
   expect(api.billed.turns).toBe(1);
-  expect(await browser().say({ text: "Bye" }, "key")).toEqual([
-    { event: "error", data: { code: "key_conflict" } },
-  ]);
+  const conflict = await browser().post({ text: "Bye" }, "key");
+  expect([conflict.status, await conflict.json()]).toEqual([409, { code: "key_conflict" }]);
+  expect(dropped.headers.get("Message-Seq")).toBe("1");
 });
 
 test("only its own tenant can stop a turn", async () => {

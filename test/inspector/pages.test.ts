@@ -23,8 +23,9 @@ describe("access", () => {
     expect((await fetch(inspector.url.slice(0, -1))).url).toBe(inspector.url);
     const wrong = ["/", new URL(other.url).pathname, `${pathname.slice(0, -2)}/`, `/${"é".repeat(32)}/`];
     for (const start of wrong) {
-      for (const page of ["", "style.css", "conversation?id=chat"])
+      for (const page of ["", "style.css", "conversation?id=chat"]) {
         expect((await fetch(origin + start + page)).status).toBe(403);
+      }
     }
   });
 
@@ -32,14 +33,16 @@ describe("access", () => {
     const { url } = (await inspect()).inspector;
     const { port } = new URL(url);
     expect(await statusWithHost(url, `localhost:${port}`)).toBe(200);
-    for (const name of ["rebound.invalid", "localhost.invalid", "127.0.0.1.invalid"])
+    for (const name of ["rebound.invalid", "localhost.invalid", "127.0.0.1.invalid"]) {
       expect(await statusWithHost(url, `${name}:${port}`)).toBe(403);
+    }
   });
 
   test("serves GET alone", async () => {
     const { inspector } = await inspect();
-    for (const method of ["POST", "PUT", "DELETE", "HEAD", "OPTIONS"])
+    for (const method of ["POST", "PUT", "DELETE", "HEAD", "OPTIONS"]) {
       expect((await fetch(inspector.url, { method })).status).toBe(405);
+    }
   });
 
   test("sends its policy with pages, errors and refusals, and the token with none", async () => {
@@ -84,8 +87,9 @@ describe("access", () => {
       "compaction?id=chat&compaction=missing": 404,
       "reply?id=chat&seq=1": 404,
     };
-    for (const [page, status] of Object.entries(statuses))
+    for (const [page, status] of Object.entries(statuses)) {
       expect([page, (await fetch(urlOf(page))).status]).toEqual([page, status]);
+    }
     expect((await store.list()).items.map(({ id }) => id)).toEqual(["chat"]);
   });
 });
@@ -218,8 +222,8 @@ test("a reply is explained by its summary, its settings and a page of its rows",
 
   const first = await read("reply", { id: "chat", seq });
   expect(first).toMatch(/Be brief\..*The gist/);
-  expect(seqsIn(first)).toEqual([seq, ...range(3, 42)]);
-  expect(seqsIn(await read(linkIn(first, "↓ Later")!))).toEqual([seq, ...range(43, 47)]);
+  expect(seqsIn(first)).toEqual([seq, ...range(8, 47)]);
+  expect(seqsIn(await read(linkIn(first, "↑ Earlier")!))).toEqual([seq, ...range(3, 7)]);
 });
 
 test("usage sets turns against compactions, within its days", async () => {

@@ -11,10 +11,12 @@ export async function seedFleet(
   options: ConversationOptions = {},
 ) {
   const ids = Array.from({ length: count }, (_, index) => `${prefix}${String(index).padStart(5, "0")}`);
-  for (let from = 0; from < count; from += 100) {
+  // A few are made one by one, so that they come due in the order of their ids.
+  const atOnce = count > 20 ? 100 : 1;
+  for (let from = 0; from < count; from += atOnce) {
     const seed = (id: string) =>
       store.conversation(id, { compaction: DUE_POLICY, ...options }).append(dialogue(8, { tokens: 100 }));
-    await Promise.all(ids.slice(from, from + 100).map(seed));
+    await Promise.all(ids.slice(from, from + atOnce).map(seed));
   }
   return ids;
 }

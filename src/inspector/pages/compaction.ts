@@ -28,7 +28,10 @@ export async function compactionPage(store: Store, query: Query): Promise<Html> 
   if (!entry) throw new TidemarkError("not_found", "That conversation has no such compaction.");
 
   const previous = await previousSummary(chat, entry);
-  const page = await readRows(chat, query, { after: previous?.watermark, before: entry.watermark + 1 });
+  const page = await readRows((options) => chat.transcript(options), query, {
+    after: previous?.watermark,
+    before: entry.watermark + 1,
+  });
   const rows =
     page.entries.length > 0
       ? pagedRows(page, (params) => linkToCompaction(entry, params), transcriptRows(chat.id, page.entries))

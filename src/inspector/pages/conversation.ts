@@ -62,9 +62,12 @@ async function transcriptView(
   link: (params: LinkParams) => string,
   { ledger, withSetAside }: { ledger: readonly Compaction[]; withSetAside: boolean },
 ): Promise<Html> {
-  const page = await readRows(chat, query, { include: withSetAside ? ["rewound", "failed"] : [] });
-  if (page.entries.length === 0)
+  const page = await readRows((options) => chat.transcript(options), query, {
+    include: withSetAside ? ["rewound", "failed"] : [],
+  });
+  if (page.entries.length === 0) {
     return emptyState("No messages here", "None were written, or they have been set aside or pruned.");
+  }
   const applied = ledger.filter(({ status }) => status === "applied");
   return pagedRows(page, link, transcriptRows(chat.id, page.entries, applied));
 }
@@ -75,8 +78,9 @@ async function modelView(
   link: (params: LinkParams) => string,
 ): Promise<Html> {
   const page = slice(await chat.messages(), query);
-  if (page.items.length === 0)
+  if (page.items.length === 0) {
     return emptyState("No messages here", "The next request would have no history.");
+  }
   return pagedSlice(page, link, sentMessages(page.items, page.offset));
 }
 
@@ -95,9 +99,10 @@ function overview(status: Status): Html {
 }
 
 function recentCompactions({ id }: Status, ledger: readonly Compaction[]): Html {
-  if (ledger.length === 0)
+  if (ledger.length === 0) {
     return html`<h2>Compactions</h2>
       <p class="quiet">None yet.</p>`;
+  }
   const items = ledger.slice(0, LISTED_COMPACTIONS).map((entry) => {
     const { attempt, status, tokensBefore, tokensAfter, createdAt } = entry;
     return html`<li>

@@ -1,23 +1,24 @@
 import type { Explanation, Store } from "../../index.ts";
 import { counted, full } from "../format.ts";
 import { linkTo, linkToCompaction, linkToMessage } from "../links.ts";
-import { slice } from "../paging.ts";
+import { readRows } from "../paging.ts";
 import { droppedMedia } from "../parts/dropped-media.ts";
 import { facts } from "../parts/facts.ts";
 import { html, type Html } from "../parts/html.ts";
 import { emptyState, headingWithin, layout } from "../parts/layout.ts";
 import { transcriptRows } from "../parts/messages.ts";
-import { pagedSlice } from "../parts/navigation.ts";
+import { pagedRows } from "../parts/navigation.ts";
 import { foldedText, jsonFold } from "../parts/text.ts";
 import { refuse, type Query } from "../query.ts";
 
 export async function replyPage(store: Store, query: Query): Promise<Html> {
   const [id, seq] = [query.required("id"), query.whole("seq") ?? refuse("seq", "is missing")];
-  const explanation = await store.conversation(id).explain(seq);
-  const page = slice(explanation.messages, query);
+  const chat = store.conversation(id);
+  const explanation = await chat.explain(seq, { limit: 0 });
+  const page = await readRows(async (options) => (await chat.explain(seq, options)).messages, query, {});
   const rows =
-    page.items.length > 0
-      ? pagedSlice(page, (params) => linkTo("reply", { id, seq, ...params }), transcriptRows(id, page.items))
+    page.entries.length > 0
+      ? pagedRows(page, (params) => linkTo("reply", { id, seq, ...params }), transcriptRows(id, page.entries))
       : emptyState("No rows", "The summary covered them all, or they have since been pruned.");
   const title = `What the model saw for #${seq}`;
 
@@ -40,12 +41,12 @@ export async function replyPage(store: Store, query: Query): Promise<Html> {
   );
 }
 
-function overview(id: string, { reply, compaction, messages, params, thinkingFloor }: Explanation): Html {
+function overview(id: string, { reply, compaction, params, thinkingFloor }: Explanation): Html {
   return facts({
     Reply: html`<a href="${linkToMessage(id, reply.seq)}">#${reply.seq}</a>`,
     "Context tokens": reply.contextTokens === null ? null : full(reply.contextTokens),
     Summarized: compaction ? `through #${compaction.watermark}` : "nothing",
-    Verbatim: counted(messages.length, "message"),
+    Verbatim: `after #${compaction?.watermark ?? 0}`,
     "Thinking left out": thinkingFloor > 0 ? `through #${thinkingFloor}` : null,
     Model: params?.model ?? null,
   });
@@ -60,9 +61,10 @@ function summary({ compaction }: Explanation): Html | null {
 }
 
 function settings({ params }: Explanation): Html {
-  if (!params)
+  if (!params) {
     return html`<h2>Settings</h2>
       <p class="quiet">None were recorded with this reply.</p>`;
+  }
   const { system, tools, ...others } = params;
   return html`<h2>Settings</h2>
     <div class="content">

@@ -32,6 +32,7 @@ export const POSTGRES: Dialect = {
   time: (millis) => sql`to_timestamp(${millis}::float8 / 1000)`,
   day: (column) => sql`to_char(${column} at time zone 'UTC', 'YYYY-MM-DD')`,
   locking: (query) => sql`${query} for update`,
+  startsWith: (column, prefix) => sql`${column} like ${`${prefix.replace(/[\\%_]/g, "\\$&")}%`}`,
   oneOf: (column, values) => sql`${column} = any(${sql.param(values)}::text[])`,
   hasFields: (column, json) => sql`coalesce(${safeJsonb(column)}, '{}') @> ${safeJsonb(sql`${json}::text`)}`,
 };

@@ -21,6 +21,7 @@ export { status, transcript, usageByDay } from "./views.ts";
 // There are no sequences: the host's `drizzle-kit push` would try to drop them, whatever its table filter.
 // `../records.ts` says what each column holds.
 
+const large = (name: string) => bigint(name, { mode: "number" });
 const time = (name: string) => timestamp(name, { withTimezone: true, precision: 3 });
 
 export const conversations = pgTable(
@@ -32,10 +33,10 @@ export const conversations = pgTable(
     contextTokens: integer("context_tokens").notNull(),
     createdAt: time("created_at").notNull(),
     updatedAt: time("updated_at").notNull(),
-    contextBytes: bigint("context_bytes", { mode: "number" }).notNull(),
+    contextBytes: large("context_bytes").notNull(),
     lastSeq: integer("last_seq").notNull(),
     settingsHash: text("settings_hash"),
-    dueAt: bigint("due_at", { mode: "number" }),
+    dueAt: large("due_at"),
     indexedSeq: integer("indexed_seq").notNull(),
     unindexed: integer("unindexed").notNull(),
     version: text("version").notNull(),
@@ -45,6 +46,7 @@ export const conversations = pgTable(
     trail: text("trail").notNull(),
   },
   (table) => [
+    index("tidemark_conversations_prefix").on(table.id.op("text_pattern_ops")),
     index("tidemark_conversations_created").on(table.createdAt, table.id),
     index("tidemark_conversations_unindexed")
       .on(table.id)
@@ -143,6 +145,29 @@ export const usage = pgTable(
   ],
 );
 
+/** Sums for each UTC day, which a trigger keeps, so that a report need not read every call. */
+export const usageTotals = pgTable(
+  "tidemark_usage_totals",
+  {
+    createdAt: time("created_at").notNull(),
+    model: text("model").notNull(),
+    kind: text("kind").$type<CallKind>().notNull(),
+    /** With one row a day, every commit would wait for the one before it. */
+    shard: integer("shard").notNull(),
+    calls: large("calls").notNull(),
+    inputTokens: large("input_tokens").notNull(),
+    outputTokens: large("output_tokens").notNull(),
+    cacheReadTokens: large("cache_read_tokens").notNull(),
+    cacheWriteTokens: large("cache_write_tokens").notNull(),
+  },
+  (table) => [
+    primaryKey({
+      name: "tidemark_usage_totals_pkey",
+      columns: [table.createdAt, table.model, table.kind, table.shard],
+    }),
+  ],
+);
+
 /** Equal settings are stored once, however many conversations have them. */
 export const settings = pgTable("tidemark_settings", {
   hash: text("hash").primaryKey(),
@@ -188,7 +213,7 @@ export const search = pgTable(
   "tidemark_search",
   {
     /** Grows with each row that is indexed. */
-    position: bigint("position", { mode: "number" }).notNull(),
+    position: large("position").notNull(),
     conversationId: text("conversation_id").notNull(),
     seq: integer("seq").notNull(),
     terms: tsvector("terms").notNull(),

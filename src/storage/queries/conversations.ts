@@ -106,7 +106,7 @@ export function matching(dialect: Dialect, filter: HeadFilter): SQL {
   const { id, idPrefix, metadata, account, minTokens, idleSince, dueBy, archivedBefore } = filter;
   return allOf(
     id !== undefined && sql`c.id = ${id}`,
-    idPrefix !== undefined && sql`substr(c.id, 1, length(${idPrefix})) = ${idPrefix}`,
+    idPrefix !== undefined && dialect.startsWith(sql`c.id`, idPrefix),
     metadata && dialect.hasFields(sql`c.metadata`, JSON.stringify(metadata)),
     account !== undefined && sql`c.account = ${account}`,
     minTokens !== undefined && sql`c.context_tokens >= ${minTokens}`,

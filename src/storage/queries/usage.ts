@@ -16,8 +16,9 @@ export interface UsageQuery {
   readonly to?: number | undefined;
 }
 
+const DAY_MS = 86_400_000;
+
 const SUMS = sql`
-  ${asNumber(sql`count(*)`)} as calls,
   ${asNumber(sql`coalesce(sum(input_tokens), 0)`)} as "inputTokens",
   ${asNumber(sql`coalesce(sum(output_tokens), 0)`)} as "outputTokens",
   ${asNumber(sql`coalesce(sum(cache_read_tokens), 0)`)} as "cacheReadTokens",
@@ -32,6 +33,13 @@ export function selectUsageSums<Row>(
     (name) =>
       sql`${name === "day" ? dialect.day(sql`created_at`) : sql.raw(name)} as ${sql.identifier(name)}`,
   );
+  const needsEachCall =
+    by.includes("account") ||
+    (conversationId ?? account ?? metadata) !== undefined ||
+    [from, to].some((time = 0) => time % DAY_MS !== 0);
+  const [table, calls] = needsEachCall
+    ? [sql`tidemark_usage`, sql`count(*)`]
+    : [sql`tidemark_usage_totals`, sql`coalesce(sum(calls), 0)`];
   const positions = sql.raw(by.map((_, index) => index + 1).join(", "));
   const where = allOf(
     conversationId !== undefined && sql`conversation_id = ${conversationId}`,
@@ -42,7 +50,7 @@ export function selectUsageSums<Row>(
     to !== undefined && sql`created_at < ${dialect.time(to)}`,
   );
   return db.select(sql`
-    select ${sql.join([...groups, SUMS], sql`, `)} from tidemark_usage where ${where}
+    select ${sql.join([...groups, sql`${asNumber(calls)} as calls`, SUMS], sql`, `)} from ${table} where ${where}
     ${by.length > 0 ? sql`group by ${positions} order by ${positions}` : undefined}`);
 }
 

@@ -27,6 +27,7 @@ export const SQLITE: Dialect = {
   day: (column) => sql`date(${column} / 1000, 'unixepoch')`,
   // There is one writer at a time.
   locking: (query) => query,
+  startsWith: (column, prefix) => sql`${column} >= ${prefix} and ${column} < ${prefix} || x'ff'`,
   oneOf: (column, values) => sql`${column} in (select value from json_each(${JSON.stringify(values)}))`,
   hasFields: (column, json) => sql`not exists (
     select 1 from json_each(${json}) as wanted where not exists (

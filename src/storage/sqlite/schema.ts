@@ -103,6 +103,13 @@ export const compactions = sqliteTable(
   ],
 );
 
+const tokenColumns = () => ({
+  inputTokens: integer("input_tokens").notNull(),
+  outputTokens: integer("output_tokens").notNull(),
+  cacheReadTokens: integer("cache_read_tokens").notNull(),
+  cacheWriteTokens: integer("cache_write_tokens").notNull(),
+});
+
 export const usage = sqliteTable(
   "tidemark_usage",
   {
@@ -112,10 +119,7 @@ export const usage = sqliteTable(
     kind: text("kind").$type<CallKind>().notNull(),
     model: text("model").notNull(),
     requestId: text("request_id"),
-    inputTokens: integer("input_tokens").notNull(),
-    outputTokens: integer("output_tokens").notNull(),
-    cacheReadTokens: integer("cache_read_tokens").notNull(),
-    cacheWriteTokens: integer("cache_write_tokens").notNull(),
+    ...tokenColumns(),
     createdAt: integer("created_at").notNull(),
     usage: text("usage").notNull(),
   },
@@ -123,6 +127,19 @@ export const usage = sqliteTable(
     index("tidemark_usage_conversation").on(table.conversationId, table.createdAt),
     index("tidemark_usage_created").on(table.createdAt),
   ],
+);
+
+/** Sums for each UTC day, which a trigger keeps, so that a report need not read every call. */
+export const usageTotals = sqliteTable(
+  "tidemark_usage_totals",
+  {
+    createdAt: integer("created_at").notNull(),
+    model: text("model").notNull(),
+    kind: text("kind").$type<CallKind>().notNull(),
+    calls: integer("calls").notNull(),
+    ...tokenColumns(),
+  },
+  (table) => [primaryKey({ columns: [table.createdAt, table.model, table.kind] })],
 );
 
 /** Equal settings are stored once, however many conversations have them. */

@@ -1,0 +1,49 @@
+import { makeRoom } from "../compaction/make-room.ts";
+import { hasCode } from "../errors.ts";
+import { classifyFault } from "../history/fault.ts";
+import type { Runtime } from "../runtime/runtime.ts";
+import { NO_CONFIG, type Config } from "../transitions/config.ts";
+import { assertCanFit, withholdOversized } from "../transitions/overflow.ts";
+import { prepareRequest } from "../transitions/prepare-request.ts";
+import { learnLimit } from "../transitions/repair.ts";
+import { takeOverTurn } from "../transitions/turn-lease.ts";
+import { repair } from "./setbacks.ts";
+
+/** What a turn does about a refusal, for a caller with its own loop. Answers whether a new request may pass. */
+export async function recover(
+  runtime: Runtime,
+  id: string,
+  config: Config,
+  error: unknown,
+): Promise<boolean> {
+  const { conversations, activity } = runtime;
+  const fault = classifyFault(error);
+  const overflows = fault.kind === "too_long" || fault.kind === "too_large";
+  if (!overflows && !fault.kind.startsWith("bad_")) return false;
+  // `buildRequest` stored its settings, and building is deterministic, so this is the request that was refused.
+  const { prepared, repaired } = await conversations.transactBetweenTurns(id, async (draft) => {
+    if (!draft.exists) return { prepared: undefined, repaired: false };
+    takeOverTurn(draft);
+    const refused = prepareRequest(draft, NO_CONFIG, undefined);
+    learnLimit(draft, refused.request, fault);
+    return { prepared: refused, repaired: await repair(conversations.storage, draft, refused, fault) };
+  });
+  if (!prepared || !overflows) return repaired;
+
+  try {
+    await conversations.transact(id, (draft) => assertCanFit(draft, prepared, fault, error));
+    const obstacle = await makeRoom(runtime, {
+      id,
+      config,
+      compactionId: prepared.basis.compactionId,
+      cause: error,
+      signal: activity.interrupted,
+    });
+    if (obstacle) throw obstacle;
+    return true;
+  } catch (failure) {
+    if (hasCode(failure, "message_too_large"))
+      await conversations.transact(id, (draft) => withholdOversized(draft, failure.details.seq as number));
+    throw failure;
+  }
+}
