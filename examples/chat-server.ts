@@ -74,8 +74,9 @@ export async function createChatServer({ client, database, authenticate }: Optio
     const code = publicCode(error);
     if (
       ["invalid_option", "invalid_message", "limit_exceeded", "not_found", "nothing_to_send"].includes(code)
-    )
+    ) {
       return c.json({ code }, 400);
+    }
     return c.json({ code }, ["key_conflict", "busy"].includes(code) ? 409 : 500);
   });
 

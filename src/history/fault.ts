@@ -48,6 +48,7 @@ export function classifyFault(thrown: unknown): Fault {
   const description = describe(thrown);
 
   if (error.name === "APIUserAbortError") return { kind: "aborted", description };
+  if (error.name === "CredentialsError") return { kind: "account", description };
   if (status === 403 || type === "permission_error") return { kind: "account", description, partial: true };
   if ([401, 402].includes(status) || ACCOUNT_TYPES.includes(type)) return { kind: "account", description };
   if (code === "enforced_spend_limit_reached" || OWN_SPEND_LIMIT.test(message)) {

@@ -5,17 +5,28 @@ import { ARCHIVE_REASONS, COMPACTION_STATUSES } from "../storage/records.ts";
 
 export const FORMAT_VERSION = 1;
 
+/** Without a zone, the same file would mean other times on another machine. */
+const TIME_WITH_ZONE = /^\d{4}-\d\d-\d\d[T ]\d\d:\d\d(?::\d\d(?:\.\d+)?)?(?:Z|[+-]\d\d:?\d\d)$/;
+
 const seq = z
   .int()
   .min(0)
   .max(2 ** 31 - 1);
-const time = z.iso.datetime({ offset: true });
+const time = z
+  .string()
+  .refine(
+    (text) => TIME_WITH_ZONE.test(text) && Date.parse(text) >= 0,
+    "expected a time with a zone, such as 2027-01-02T08:00:00Z",
+  );
 const object = z.record(z.string(), z.unknown());
 const storable = z.string().regex(/^[^\0]*$/, "holds a NUL");
 
 const header = z.object({
   type: z.literal("conversation"),
-  format: z.literal(FORMAT_VERSION, "this export was written by a newer Tidemark; upgrade the package"),
+  format: z
+    .int()
+    .min(1)
+    .max(FORMAT_VERSION, "this export was written by a newer Tidemark; upgrade the package"),
   id: z.string(),
   metadata: object.nullable(),
   account: storable.nullable(),

@@ -42,8 +42,9 @@ export async function recover(
     if (obstacle) throw obstacle;
     return true;
   } catch (failure) {
-    if (hasCode(failure, "message_too_large"))
+    if (hasCode(failure, "message_too_large")) {
       await conversations.transact(id, (draft) => withholdOversized(draft, failure.details.seq as number));
+    }
     throw failure;
   }
 }

@@ -258,3 +258,15 @@ test("a batch sweep that is aborted submits nothing, and frees what it had claim
   expect(api.batches).toEqual([]);
   expect((await store.sweep()).applied).toBe(5);
 });
+
+test("a client with no key at all stops the sweep, and blames no conversation", async () => {
+  const { store, api, open } = await setup();
+  await seedFleet(store, 3);
+  const keyless = new Anthropic({ apiKey: null, authToken: null, fetch: api.fetch });
+  expect(await (await open({ client: keyless })).sweep({ concurrency: 1 })).toMatchObject({
+    failed: 1,
+    stopped: "client_failed",
+  });
+  advanceClock(100);
+  expect((await store.sweep()).applied).toBe(3);
+});
