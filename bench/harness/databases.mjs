@@ -1,5 +1,5 @@
 // The one place that databases come from. `withDatabase(work)` makes an empty one, calls
-// `work({ location, bytesOnDisk })` and removes it. `location` is what `openStore` takes as `database`.
+// `work({ location, bytesOnDisk, execute })` and removes it. `location` is what `openStore` takes as `database`.
 import { randomUUID } from "node:crypto";
 import { mkdtempSync, rmSync, statSync } from "node:fs";
 import { join } from "node:path";
@@ -14,7 +14,11 @@ export const sqlite = {
     const folder = mkdtempSync(join(scratchFolder(), "db-"));
     const location = join(folder, "store.db");
     try {
-      return await work({ location, bytesOnDisk: async () => checkpointedSize(location) });
+      return await work({
+        location,
+        bytesOnDisk: async () => checkpointedSize(location),
+        execute: async (sql) => new Database(location).exec(sql).close(),
+      });
     } finally {
       rmSync(folder, { recursive: true });
     }
@@ -29,7 +33,11 @@ export const postgres = {
     url.pathname = name;
     await queryOnce(POSTGRES_URL, `CREATE DATABASE ${name}`);
     try {
-      return await work({ location: url.href, bytesOnDisk: () => sizeOfTables(url.href) });
+      return await work({
+        location: url.href,
+        bytesOnDisk: () => sizeOfTables(url.href),
+        execute: (sql) => queryOnce(url.href, sql),
+      });
     } finally {
       await queryOnce(POSTGRES_URL, `DROP DATABASE ${name}`);
     }

@@ -56,7 +56,7 @@ async function longConversation(store, length, { compacts }) {
     "Newest messages": ["conversation?id=chat", `seq-${seq}`],
     "First messages": ["conversation?id=chat&after=0", "seq-1"],
     "What the model sees": ["conversation?id=chat&view=model", "↑ Earlier"],
-    "The last reply, explained": [`reply?id=chat&seq=${seq}`, "Page 1 of"],
+    "The last reply, explained": [`reply?id=chat&seq=${seq}`, "↑ Earlier"],
     ...(newest && {
       "All compactions": ["compactions?id=chat", "applied"],
       "One compaction": [`compaction?id=chat&compaction=${newest.id}`, `seq-${newest.watermark}`],

@@ -35,16 +35,22 @@ export function toEventStream({ content: [block], stop_reason, ...message }) {
   return events.map((event) => `event: ${event.type}\ndata: ${JSON.stringify(event)}\n\n`).join("");
 }
 
-/** A client that opens no socket, and answers every request with a summary once `beforeAnswer` is done. */
-export function summarizingClient(beforeAnswer = async () => {}) {
-  async function fetch() {
-    const body = toEventStream(summaryReply(1000));
-    const response = new Response(body, { headers: { "content-type": "text/event-stream" } });
+/** A client that opens no socket, and streams `replyTo(body)` once `beforeAnswer` is done. */
+function cannedClient(replyTo, beforeAnswer = async () => {}) {
+  async function fetch(_url, { body }) {
+    const response = new Response(toEventStream(replyTo(body)), {
+      headers: { "content-type": "text/event-stream" },
+    });
     await beforeAnswer();
     return response;
   }
   return new Anthropic({ apiKey: "dummy-key", baseURL: "http://canned.invalid", maxRetries: 0, fetch });
 }
+
+export const answeringClient = () =>
+  cannedClient((body) => (body.includes('"compaction":{') ? summaryReply(1000) : textReply(1000)));
+
+export const summarizingClient = (beforeAnswer) => cannedClient(() => summaryReply(1000), beforeAnswer);
 
 function reply(block, stop_reason, input_tokens) {
   return {

@@ -33,6 +33,7 @@ CREATE TABLE `tidemark_compactions` (
 	`conversation_id` text NOT NULL,
 	`attempt` integer NOT NULL,
 	`watermark` integer NOT NULL,
+	`previous_id` text,
 	`status` text NOT NULL,
 	`trigger` text NOT NULL,
 	`error` text,

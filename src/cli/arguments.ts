@@ -5,6 +5,7 @@ import type { MetadataFilter } from "../index.ts";
 export const DEFAULT_MAX_TOKENS = 8192;
 
 const UNIT_MS = { s: 1000, m: 60_000, h: 3_600_000, d: 86_400_000, w: 604_800_000 };
+const MAX_DURATION_MS = 10_000 * UNIT_MS.d;
 const DURATION = /^(\d+)([smhdw])$/;
 const DATE = /^(\d{4}-\d\d-\d\d)(T\d\d:\d\d(:\d\d(\.\d+)?)?(Z|[+-]\d\d:\d\d))?$/;
 const METADATA = /^(.+?)(?::=(true|false|null|-?\d+(?:\.\d+)?)|(?<!:)=(.*))$/s;
@@ -24,7 +25,9 @@ export function positiveNumber(text: string): number {
 export function duration(text: string): number {
   const [, count, unit] = DURATION.exec(text) ?? [];
   if (!unit) throw new InvalidArgumentError("Give a number and one of s, m, h, d or w, such as 30d.");
-  return Number(count) * UNIT_MS[unit as keyof typeof UNIT_MS];
+  const ms = Number(count) * UNIT_MS[unit as keyof typeof UNIT_MS];
+  if (ms > MAX_DURATION_MS) throw new InvalidArgumentError("Give at most 10000d.");
+  return ms;
 }
 
 /** A day in UTC, a time with its zone, or a duration before now. */

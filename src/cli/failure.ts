@@ -43,5 +43,8 @@ export function describeFailure(error: unknown): string {
 
 /** A database URL that was typed in the wrong place comes back in a message as an id, a file or an option. */
 export function hidePasswords(text: string): string {
-  return text.replace(/(:\/{1,2}[^\s:/]*:).*@/g, "$1***@").replace(/(password=)[^\s&]+/gi, "$1***");
+  return text
+    .replace(/(:\/{1,2}[^\s:/]*:).*@/g, "$1***@")
+    .replace(/(["'][\w.-]+:)[^\s/]+@/g, "$1***@")
+    .replace(/(password=)[^\s&"']+/gi, "$1***");
 }

@@ -15,6 +15,8 @@ interface GlobalOptions {
 interface Needs {
   api?: boolean;
   schema?: "migrate" | "verify";
+  /** In place of the config's. */
+  params?: StoreOptions["params"];
 }
 
 /** One run of a command: its global options, and the store that it opens. */
@@ -30,13 +32,13 @@ export class Invocation {
     this.database = options.database ?? config.database ?? process.env.TIDEMARK_DATABASE;
   }
 
-  async open({ api = false, schema = "verify" }: Needs = {}): Promise<Store> {
+  async open({ api = false, schema = "verify", params = this.config.params }: Needs = {}): Promise<Store> {
     const { database, config } = this;
     if (!database) throw new UsageError("There is no database. Pass --database, or set TIDEMARK_DATABASE.");
     // Loaded only now, so that `--help` and a mistyped option answer at once.
     const { openStore } = await import("../index.ts");
     const client = api ? (config.client ?? (await defaultClient())) : undefined;
-    this.#store = await openStore({ ...config, database, client, schema });
+    this.#store = await openStore({ ...config, database, client, schema, params });
     this.#store.on("error", ({ error }) => note(`error: ${describeFailure(error)}`));
     interruption.throwIfAborted();
     return this.#store;

@@ -6,7 +6,9 @@ import { COMPACTION_BETA, requiredBetas, THINKING_BINDING_BETA } from "./betas.t
 import { withCacheMarkers, withoutCacheMarkers } from "./cache-markers.ts";
 import { sentMessages, type History } from "./history.ts";
 import { omit } from "./json.ts";
+import { takesSystemMessages } from "./models.ts";
 import type { RequestParams } from "./settings.ts";
+import { withSystemAsText } from "./system-as-text.ts";
 
 export type Request = MessageCreateParamsNonStreaming;
 
@@ -45,13 +47,20 @@ export function buildSummaryRequest(
   return {
     ...assemble({ ...source, params }, [COMPACTION_BETA]),
     max_tokens: maxTokens,
-    compaction: { type: "summarize", ...(instructions?.trim() && { instructions }) },
+    compaction: {
+      type: "summarize",
+      ...(instructions?.trim() && { instructions: instructions.replace(/\p{Cs}/gu, "\ufffd") }),
+    },
   };
 }
 
 function assemble({ params, history, dropInvalidThinking }: RequestSource, extraBetas: string[]): Request {
   const betas = new Set([...(params.betas ?? []), ...requiredBetas(history), ...extraBetas]);
-  const request: Request = { ...params, messages: sentMessages(history) };
+  const messages = sentMessages(history);
+  const request: Request = {
+    ...params,
+    messages: takesSystemMessages(params.model) ? messages : withSystemAsText(messages),
+  };
   if (betas.has(COMPACTION_BETA) && params.output_config) {
     request.output_config = withoutRemainingBudget(params.output_config);
   }

@@ -9,6 +9,7 @@ export type Fault = { readonly description: string } & (
   | { readonly kind: "bad_thinking" }
   | { readonly kind: "bad_media"; readonly paths: readonly string[] }
   | { readonly kind: "bad_field"; readonly field: string; readonly blockType: string | undefined }
+  | { readonly kind: "bad_reference" }
   | { readonly kind: "bad_block" }
   /** Worth trying again unchanged. `throttled` means that the API asked everyone to slow down. */
   | { readonly kind: "transient"; readonly throttled: boolean; readonly retryAfterMs: number }
@@ -66,6 +67,7 @@ export function classifyFault(thrown: unknown): Fault {
   const [, blockType, field] = BAD_FIELD.exec(message) ?? [];
   if (field) return { kind: "bad_field", description, field, blockType };
   if (BAD_CUT.includes(code)) return { kind: "bad_cut", description };
+  if (code === "tool_reference_unresolved") return { kind: "bad_reference", description };
   if (BAD_BLOCK.includes(code)) return { kind: "bad_block", description };
   if (BAD_MEDIA.includes(code)) {
     return {

@@ -44,6 +44,8 @@ export interface History {
   readonly lastThinkingSeq: number;
   /** Some of that thinking came after a call that has since been left out, and is bound to it. */
   readonly thinkingUnbound: boolean;
+  /** The row of the newest threshold summary, which stands in for the rows before it; 0 if none. */
+  readonly startSeq: number;
 }
 
 type Fold = { -readonly [K in keyof History]: History[K] } & { entries: Entry[] };
@@ -60,6 +62,7 @@ export const EMPTY_HISTORY: History = {
   awaitsReply: false,
   lastThinkingSeq: 0,
   thinkingUnbound: false,
+  startSeq: 0,
 };
 
 export function deriveHistory(rows: readonly Row[], exclusions: Exclusions): History {
@@ -110,7 +113,9 @@ function addReply(fold: Fold, row: Row, message: Message | undefined): void {
     return;
   }
   if (message) {
-    if (row.message.content !== message.content && holdsThresholdSummary(row.message)) startOver(fold);
+    if (row.message.content !== message.content && holdsThresholdSummary(row.message)) {
+      startOver(fold, row.seq);
+    }
     if (fold.deferred.length > 0 && acceptsSystem(fold)) {
       fold.entries.push(...fold.deferred);
       fold.deferred = [];
@@ -188,7 +193,8 @@ function holdsThresholdSummary(reply: Message): boolean {
 }
 
 /** A threshold summary covers every message before it, and the API itself ignores those. */
-function startOver(fold: Fold): void {
+function startOver(fold: Fold, seq: number): void {
+  fold.startSeq = seq;
   fold.entries = fold.entries.filter((entry) => entry.seq === BLOCK_SEQ);
   fold.openServerCalls = [];
 }

@@ -1,5 +1,6 @@
 // The id may carry a cloud's prefix or a date, so these match anywhere in it.
 const BEFORE_4_6 = /claude-(?:[23]\b|instant|(?:opus|sonnet|haiku)-4(?:-[0-5])?(?:-\d{8}|(?![\d-])|-[a-z]))/;
+const WITHOUT_SYSTEM_ROLE = /claude-(?:opus-4-[67]|sonnet-4-6|sonnet-5(?!-\d(?!\d)))/;
 const CURRENT = /claude-(?:opus|sonnet|haiku|fable|mythos)-[45]/;
 
 /** False for models known to lack on-demand compaction. An unknown model is presumed to have it. */
@@ -11,4 +12,9 @@ export function mayCompact(model: string): boolean {
 export function knownWindow(model: string): number | undefined {
   if (BEFORE_4_6.test(model)) return 200_000;
   return CURRENT.test(model) ? 1_000_000 : undefined;
+}
+
+/** False for models known to refuse the `system` role among the messages. */
+export function takesSystemMessages(model: string): boolean {
+  return !BEFORE_4_6.test(model) && !WITHOUT_SYSTEM_ROLE.test(model);
 }

@@ -64,6 +64,9 @@ function cleanBlock(block: Block): Block | undefined {
   if (block.type === "compaction" && !block.signature) {
     return block.content ? textBlock(block.content) : undefined;
   }
+  if (block.type === "search_result" || block.type === "document") {
+    return withoutAddedFields(withoutInnerMarkers(block));
+  }
   if (block.type !== "tool_result") return withoutAddedFields(block);
 
   const nested = mapBlocks(nestedBlocksOf(block), cleanBlock);
@@ -83,6 +86,22 @@ function cleanReplyBlock(block: Block): Block | undefined {
 function withoutAddedFields(block: Block): Block {
   if (!("cache_control" in block) && !("parsed_output" in block)) return block;
   return Object.freeze(omit(block as Block, "cache_control", "parsed_output")) as Block;
+}
+
+/** These two hold blocks of their own, whose markers count toward the API's limit of four. */
+function withoutInnerMarkers(block: Block & { type: "search_result" | "document" }): Block {
+  const holder: { content?: unknown } = block.type === "document" ? (block.source as object) : block;
+  if (
+    !Array.isArray(holder.content) ||
+    !holder.content.some((inner) => (inner as { cache_control?: unknown } | null)?.cache_control)
+  ) {
+    return block;
+  }
+  const cleaned = Object.freeze({
+    ...holder,
+    content: Object.freeze(holder.content.map(withoutAddedFields)),
+  });
+  return (holder === block ? cleaned : Object.freeze({ ...block, source: cleaned })) as Block;
 }
 
 function cleanReply(given: readonly Block[], row: Row, { thinkingFloor = 0 }: Exclusions): readonly Block[] {

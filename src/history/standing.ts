@@ -1,4 +1,5 @@
 import type { BetaSystemMessageParam } from "@anthropic-ai/sdk/resources/beta/messages/messages";
+import type { History } from "./history.ts";
 import { copyMessage, withMarks, type Incoming } from "./incoming.ts";
 import { digest } from "./json.ts";
 import { contentOf, coverageOf, type Block, type Coverage, type Message, type Row } from "./row.ts";
@@ -23,10 +24,18 @@ export function standingIn(rows: readonly Row[], unpinned: readonly number[] = [
 }
 
 /** The rows to add so that every summarized standing message has a live copy. */
-export function restatements(rows: readonly Row[], unpinned: readonly number[] = []): Incoming[] {
-  const summarized = coverageOf(rows)?.standing;
+export function restatements(
+  rows: readonly Row[],
+  { startSeq }: History,
+  unpinned: readonly number[] = [],
+): Incoming[] {
+  const summarized =
+    startSeq > 0 ? standingIn(rows.filter((row) => row.seq < startSeq)) : coverageOf(rows)?.standing;
   if (!summarized?.length) return [];
-  const restated = new Set([...unpinned, ...rows.flatMap((row) => row.marks.restates ?? [])]);
+  const restated = new Set([
+    ...unpinned,
+    ...rows.flatMap((row) => (row.seq > startSeq && row.marks.restates) || []),
+  ]);
   const missing = summarized.filter(({ seq }) => !restated.has(seq));
 
   const added = missing

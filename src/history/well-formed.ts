@@ -30,6 +30,17 @@ export function assertWellFormed(message: Message, subject: string): void {
   if (role !== "user" && role !== "assistant" && role !== "system") {
     throw malformed(subject, "has no valid `role`", 'Use "user", "assistant" or "system"');
   }
+  if (message.role === "system" && message.clear_at === "next_user_message") {
+    const isText =
+      !Array.isArray(content) || content.every((block) => isFields(block) && block.type === "text");
+    if (!isText || message.output_config) {
+      throw malformed(
+        subject,
+        "has `clear_at` beside more than text",
+        "Put the rest in a message of its own",
+      );
+    }
+  }
   if (typeof content === "string") return;
   if (content === undefined && message.role === "system" && message.output_config) return;
   if (!Array.isArray(content)) {

@@ -23,6 +23,8 @@ export type Withheld =
       readonly blockType?: string;
       readonly throughSeq: number;
     }
+  /** The addition or removal of a tool that is no longer defined. */
+  | { readonly reason: "unknown_tool"; readonly name: string; readonly throughSeq: number }
   | { readonly reason: "too_large"; readonly seq: number };
 
 const UNREADABLE = textBlock("[An attachment was here, but it could not be read.]");
@@ -30,6 +32,11 @@ const TOO_LARGE = "[This was too large to fit in the context window, and has bee
 
 export function mediaDigest(block: Block): string {
   return digest("source" in block ? block.source : block);
+}
+
+export function referencedTool(block: Block): string | undefined {
+  const isChange = block.type === "tool_addition" || block.type === "tool_removal";
+  return isChange && block.tool.type === "tool_reference" ? block.tool.name : undefined;
 }
 
 /** The message without what is withheld from it; the same object if that is nothing. */
@@ -40,6 +47,10 @@ export function withhold(message: Message, seq: number, item: Withheld): Message
     return mapEveryBlock(message, (block) =>
       isMedia(block) && mediaDigest(block) === item.digest ? UNREADABLE : block,
     );
+  }
+  if (item.reason === "unknown_tool") {
+    const kept = blocksOf(message).filter((block) => referencedTool(block) !== item.name);
+    return kept.length < blocksOf(message).length ? withContent(message, kept) : message;
   }
   const { field, blockType } = item;
   const strip = <T extends object>(value: T): T =>

@@ -4,7 +4,7 @@ import type { Storage, StorageOptions } from "./storage.ts";
 
 const POSTGRES_URL = /^postgres(?:ql)?:\/\//i;
 /** Taken for a path, a mistyped URL would be quoted in an error, or become a file named after a password. */
-const OTHER_URL = /:\/\/|^file:|\bpassword=/i;
+const OTHER_URL = /:\/\/|^file:|\bpassword=|^[\w.-]+:[^\\/]+@/i;
 
 /** Loads only the dialect that is used. */
 export async function openStorage(database: DatabaseSource, options: StorageOptions): Promise<Storage> {

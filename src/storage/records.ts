@@ -70,6 +70,8 @@ export interface CompactionRecord {
   /** Counts a conversation's attempts from 1. */
   readonly attempt: number;
   readonly watermark: number;
+  /** The compaction whose block led the rows that it sent. */
+  readonly previousId: string | null;
   readonly status: CompactionStatus;
   readonly trigger: Trigger;
   readonly error: string | null;

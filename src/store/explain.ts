@@ -1,6 +1,7 @@
 import { TidemarkError } from "../errors.ts";
 import type { DroppedMedia } from "../history/media.ts";
 import type { RequestParams } from "../history/settings.ts";
+import { parseMarks } from "../runtime/codec.ts";
 import type { Conversations } from "../runtime/conversations.ts";
 import { selectCompactions } from "../storage/queries/ledger.ts";
 import { selectRows } from "../storage/queries/transcript.ts";
@@ -65,9 +66,10 @@ export async function explain(
     after: Math.max(page.after ?? 0, leading?.watermark ?? 0),
     before: Math.min(page.before ?? seq, seq),
   };
-  const wasLive = ({ reason, leftAtSeq }: TranscriptRecord): boolean =>
-    reason === null || reason === "summarized" || leftAtSeq! >= seq;
-  const messages = await readTranscript(storage, id, { ...page, ...range, include: EVERY_ROW }, wasLive);
+  const wasSent = ({ reason, leftAtSeq, marks }: TranscriptRecord): boolean =>
+    (reason === null || reason === "summarized" || leftAtSeq! >= seq) &&
+    parseMarks(marks).stop !== "discarded";
+  const messages = await readTranscript(storage, id, { ...page, ...range, include: EVERY_ROW }, wasSent);
   const settings = basis?.settingsHash ? await snapshots.settings(basis.settingsHash) : undefined;
   return {
     reply: toEntry(record),

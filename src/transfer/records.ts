@@ -44,7 +44,7 @@ const header = z.object({
       prunedThrough: seq,
       unpinned: z.array(seq),
       withheld: z.array(
-        z.looseObject({ reason: z.enum(["unreadable_media", "unknown_field", "too_large"]) }),
+        z.looseObject({ reason: z.enum(["unreadable_media", "unknown_field", "unknown_tool", "too_large"]) }),
       ),
       container: z.object({ id: z.string(), expiresAt: z.number() }),
     })
@@ -70,6 +70,7 @@ const compaction = z.object({
   type: z.literal("compaction"),
   id: z.string(),
   watermark: seq,
+  previousId: z.string().nullable(),
   status: z.enum(COMPACTION_STATUSES).exclude(["running"]),
   trigger: z.enum(["auto", "manual", "overflow", "sweep", "import"]),
   error: storable.nullable(),

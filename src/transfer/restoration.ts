@@ -103,6 +103,7 @@ export class Restoration {
     const record = {
       ...fields,
       id,
+      previousId: this.#newIds.get(fields.previousId ?? "") ?? null,
       attempt: this.#ledger.length + 1,
       block: block === null ? null : JSON.stringify(block),
       coverage: coverage && JSON.stringify({ ...coverage, compactionId: id }),

@@ -19,8 +19,11 @@ export interface Options {
 export function cutOptions(draft: Draft, settings: Settings, keepTurns: number, through = Infinity): Options {
   const all = findCuts(draft.rows, draft.history);
   const mayFailFrom = liveTurn(draft.state, draft.now)?.unansweredFrom ?? Infinity;
-  // A restatement can only follow a user message, so one must stay live.
-  const keepsInput = keepTurns > 0 || standingIn(draft.rows, draft.state.unpinned).length > 0;
+  // An instruction can only follow a user message, whether it is restated or meant for the next reply alone.
+  const keepsInput =
+    keepTurns > 0 ||
+    draft.history.deferred.length > 0 ||
+    standingIn(draft.rows, draft.state.unpinned).length > 0;
   const legal = all.filter(
     (cut) => cut.watermark < mayFailFrom && cut.watermark <= through && !(keepsInput && cut.leavesUnanswered),
   );

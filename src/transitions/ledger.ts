@@ -1,4 +1,4 @@
-import type { Coverage } from "../history/row.ts";
+import { coverageOf, type Coverage } from "../history/row.ts";
 import type { CompactionRecord } from "../storage/records.ts";
 import type { Draft } from "./draft.ts";
 import { toCompaction, type Compaction } from "./notices.ts";
@@ -18,6 +18,7 @@ export function ledgerCoverage(covers: Coverage): string {
 export function openLedgerEntry(draft: Draft, entry: NewEntry): CompactionRecord {
   const record: CompactionRecord = {
     attempt: (draft.state.lastAttempt?.attempt ?? 0) + 1,
+    previousId: entry.trigger === "import" ? null : (coverageOf(draft.rows)?.compactionId ?? null),
     error: null,
     tokensBefore: draft.size.tokens,
     tokensAfter: null,

@@ -13,6 +13,8 @@ export interface Compaction {
   trigger: Trigger;
   /** The last seq that was sent to be summarized. */
   watermark: number;
+  /** The compaction whose summary it built on. */
+  previousId: string | null;
   /** Why there is no summary. */
   error: string | null;
   tokensBefore: number;
@@ -42,7 +44,7 @@ export interface Notices {
 export type Notice = { [Name in keyof Notices]: { name: Name; payload: Notices[Name] } }[keyof Notices];
 
 export function toCompaction(conversationId: string, record: CompactionRecord): Compaction {
-  const { id, attempt, status, trigger, watermark, error, tokensBefore, tokensAfter } = record;
+  const { id, attempt, status, trigger, watermark, previousId, error, tokensBefore, tokensAfter } = record;
   return {
     id,
     conversationId,
@@ -50,6 +52,7 @@ export function toCompaction(conversationId: string, record: CompactionRecord): 
     status,
     trigger,
     watermark,
+    previousId,
     error,
     tokensBefore,
     tokensAfter,

@@ -33,7 +33,7 @@ export function prepareRequest(draft: Draft, config: Config, overrides: Params |
 
   const dropInvalidThinking = settleThinking(draft, params);
   if (draft.history.awaitsReply && acceptsSystem(draft.history)) {
-    draft.insert(restatements(draft.rows, draft.state.unpinned));
+    draft.insert(restatements(draft.rows, draft.history, draft.state.unpinned));
   }
 
   const { history, state } = draft;

@@ -1,10 +1,11 @@
+import { toolChanges } from "../history/betas.ts";
 import type { Request } from "../history/build-request.ts";
 import type { Fault } from "../history/fault.ts";
 import { sentEntries } from "../history/history.ts";
 import { mediaAt } from "../history/media.ts";
 import { blocksOf, isThinking } from "../history/row.ts";
 import { estimate } from "../history/size.ts";
-import { mediaDigest, withhold, type Withheld } from "../history/withheld.ts";
+import { mediaDigest, referencedTool, withhold, type Withheld } from "../history/withheld.ts";
 import type { Draft } from "./draft.ts";
 import { learnedAbout } from "./due.ts";
 import { invalidateThinking, raiseFloor } from "./thinking.ts";
@@ -25,6 +26,7 @@ const MIN_BYTE_LIMIT = 1024 * 1024;
 export function repairHistory(draft: Draft, refused: Refused, fault: Fault): boolean {
   if (fault.kind === "bad_thinking") return repairThinking(draft, refused.request);
   if (fault.kind === "bad_media") return withholdMedia(draft, refused, fault.paths);
+  if (fault.kind === "bad_reference") return withholdToolChanges(draft, refused.request);
   return fault.kind === "bad_field" && withholdField(draft, fault);
 }
 
@@ -72,6 +74,21 @@ function withholdField(draft: Draft, { field, blockType }: Fault & { kind: "bad_
   return withholdFromRequests(draft, [
     { reason: "unknown_field", field, ...(blockType && { blockType }), throughSeq },
   ]);
+}
+
+/** A deploy may drop a tool that an old system message still adds or removes by name. */
+function withholdToolChanges(draft: Draft, { tools = [], messages }: Request): boolean {
+  const changes = messages.flatMap(toolChanges);
+  const definitions = [
+    ...tools,
+    ...changes.flatMap(({ tool }) => (tool.type === "tool_definition" ? [tool.definition] : [])),
+  ];
+  const names = new Set(changes.flatMap((change) => referencedTool(change) ?? []));
+  for (const definition of definitions) if ("name" in definition) names.delete(definition.name);
+  return withholdFromRequests(
+    draft,
+    [...names].map((name) => ({ reason: "unknown_tool", name, throughSeq: draft.lastSeq })),
+  );
 }
 
 /** Answers whether that changes anything that is sent. */

@@ -26,6 +26,11 @@ test.each([
   ["a block without a type", user([{ text: SECRET }]), "invalid_message"],
   ["text that is no string", user([{ type: "text", text: 5 }]), "invalid_message"],
   ["unsigned thinking", assistant([{ type: "thinking", thinking: SECRET }]), "invalid_message"],
+  [
+    "clear_at beside effort",
+    system(SECRET, { clear_at: "next_user_message", output_config: { effort: "low" } }),
+    "invalid_message",
+  ],
   ["a call in a user message", user([call("x")]), "invalid_message"],
   ["a result that is an object", user([result("a", { SECRET })]), "invalid_message"],
   [

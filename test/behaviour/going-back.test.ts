@@ -36,6 +36,8 @@ test("undo goes back one compaction at a time, to the very rows and block", asyn
     ...dialogue(6, { from: 5 }),
   ]);
   await chat.undoCompaction();
+  const [first, second] = await chat.compactions();
+  expect([first.previousId, second.previousId]).toEqual([null, first.id]);
   expect([await seqs(), await seqs("archive")]).toEqual([range(1, 10), []]);
   await expect(chat.undoCompaction()).rejects.toMatchObject({ code: "nothing_to_undo" });
 });

@@ -2,7 +2,7 @@ import Anthropic from "@anthropic-ai/sdk";
 import { describe, expect, test } from "vitest";
 import { dialogue } from "../support/messages.ts";
 import { recordings, repairRedactedIds, type Exchange } from "../support/recordings.ts";
-import { setup } from "../support/setup.ts";
+import { PARAMS, setup } from "../support/setup.ts";
 
 const COUNTERS = {
   inputTokens: "input_tokens",
@@ -43,15 +43,13 @@ const answered = recordings.flatMap(({ name, exchanges }) =>
 
 describe.skipIf(recordings.length === 0)("recorded traffic of the live API", () => {
   test.each(answered.filter(({ request }) => !request.compaction))("turn: $name", async (exchange) => {
-    const { chat, open } = await setup({ client: replaying(exchange), compaction: { auto: false } });
+    // With the recorded tools, which have no `run`, a reply's calls stay pending.
+    const params = { ...PARAMS, tools: exchange.request.tools };
+    const { chat, open } = await setup({ client: replaying(exchange), params, compaction: { auto: false } });
     const history = repairRedactedIds(exchange.request.messages);
     await chat.append(history);
     const sizeBefore = (await chat.status()).contextTokens;
-    // With the recorded tools, which have no `run`, a reply's calls stay pending.
-    const options = { params: { tools: exchange.request.tools } };
-    const reply = await (exchange.sse
-      ? chat.stream(undefined, options).finalMessage()
-      : chat.send(undefined, options));
+    const reply = await (exchange.sse ? chat.stream().finalMessage() : chat.send());
     const expected = await readBySdk(exchange);
     expect(JSON.stringify(reply.content)).toBe(JSON.stringify(expected.content));
 

@@ -199,3 +199,49 @@ test("recover() does for a caller's own loop what send would, and says when it c
   api.fail({ status: 401 });
   expect(await chat.recover(await ask())).toBe(false);
 });
+
+test("a model without the system role gets instructions as user text", async () => {
+  const { chat, turns } = await setup({ params: { ...PARAMS, model: "claude-sonnet-4-6" } });
+  await chat.append([
+    system("Be kind."),
+    user("a"),
+    system("Once.", { clear_at: "next_user_message" }),
+    assistant("b"),
+  ]);
+  await chat.send("c");
+  expect(turns()[0].body.messages).toEqual([
+    user("a"),
+    user([text("<system>Be kind.</system>")]),
+    assistant("b"),
+    user("c"),
+  ]);
+  expect((await chat.compact({ instructions: "half \ud83d" })).status).toBe("applied");
+  await chat.send("d");
+  expect(turns()[1].body.messages.at(-1)).toEqual(user([text("<system>Be kind.</system>")]));
+});
+
+test("markers inside documents and search results are not sent either", async () => {
+  const { chat } = await setup();
+  const content = [{ ...text("x"), cache_control: { type: "ephemeral" } }];
+  await chat.append(
+    user([
+      { type: "search_result", source: "s", title: "t", content },
+      { type: "document", source: { type: "content", content } },
+    ]),
+  );
+  expect(JSON.stringify(await chat.messages())).not.toContain("cache_control");
+});
+
+test("the removal of a tool that a deploy has since dropped is withheld", async () => {
+  const { chat, events } = await setup({
+    params: { ...PARAMS, tools: [{ name: "old", input_schema: { type: "object" } }] },
+    expectRefusals: true,
+  });
+  await chat.append([
+    user("a"),
+    system([{ type: "tool_removal", tool: { type: "tool_reference", name: "old" } }]),
+  ]);
+  await chat.send();
+  expect((await chat.send("b", { params: { tools: [] } })).stop_reason).toBe("end_turn");
+  expect(events("contentWithheld")).toMatchObject([{ reason: "unknown_tool", seqs: [2] }]);
+});

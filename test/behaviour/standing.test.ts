@@ -1,5 +1,6 @@
 import { expect, test } from "vitest";
 import {
+  assistant,
   blockTypes,
   call,
   dialogue,
@@ -74,4 +75,21 @@ test("an instruction holds in every request of a tool loop that is compacted as 
   await chat.send();
   expect(api.billed.summaries).toBeGreaterThan(2);
   for (const { body } of turns()) expect(markers(body.messages)).toEqual([7]);
+});
+
+test("instructions and pins outlive a threshold summary too", async () => {
+  const { chat, turns } = await setup();
+  await chat.append([user("#1"), system("#2"), assistant("#3")], { pin: true });
+  await chat.append([user("#4"), assistant([{ type: "compaction", content: "So far." }, text("#5")])]);
+  await chat.send("#6");
+  await chat.send("#7");
+  expect(markers(turns()[1].body.messages)).toEqual([5, 6, 1, 2, 7]);
+});
+
+test("an instruction for the next reply alone is not summarized before that reply", async () => {
+  const { chat, turns } = await setup();
+  await chat.append([...dialogue(3), system("#9", { clear_at: "next_user_message" })]);
+  await chat.compact();
+  await chat.send();
+  expect(markers(turns()[0].body.messages)).toEqual([3, 9]);
 });

@@ -95,3 +95,13 @@ test("does not guess the zone of a time", async () => {
   const { stderr } = await importLog([line("1", null, user("One"), { timestamp: "2026-03-01T10:00:00" })]);
   expect(stderr).toContain("Line 1: The `timestamp`");
 });
+
+test("an edited first prompt starts the conversation anew", async () => {
+  const { messages, stderr } = await importLog([
+    line("1", null, user("Old")),
+    line("2", "1", assistant("Gone")),
+    line("3", null, user("New")),
+  ]);
+  expect(messages).toEqual([user("New")]);
+  expect(stderr).toContain("Left out");
+});

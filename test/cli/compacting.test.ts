@@ -1,3 +1,5 @@
+import { writeFileSync } from "node:fs";
+import { join } from "node:path";
 import { expect, test } from "vitest";
 import { assistant, call, dialogue, user } from "../support/messages.ts";
 import { parseLines, setupCli } from "./support.ts";
@@ -125,4 +127,15 @@ test("Ctrl-C in a reply ends the turn", async () => {
 
   expect((await ended).code).toBe(130);
   expect(await cli.chat.status()).toMatchObject({ turnRunning: false, seq: 4 });
+});
+
+test("a model in the config does not cost a stored conversation its own settings", async () => {
+  const cli = await setupCli();
+  await cli.chat.append(dialogue(2));
+  writeFileSync(
+    join(cli.folder, "config.mjs"),
+    'export default { params: { model: "claude-haiku-5-5", max_tokens: 50 } };',
+  );
+  await cli.run(["chat", "chat", "--config", "config.mjs"], { input: "a" });
+  expect(cli.turns()[0].body).toMatchObject({ model: "claude-opus-5-6", system: "Be brief." });
 });

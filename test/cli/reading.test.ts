@@ -58,7 +58,7 @@ test("show and Markdown label calls, results and attachments", async () => {
   ]);
   expect(await cli.text("show", "chat")).toMatch(/\[image\][^]*\[call lookup\] {"q":1}[^]*\[result\] ```js/);
   expect(await cli.text("export", "chat", "--format", "markdown")).toMatch(
-    /^# chat\n\n## 1 user, \S+\n\nLook\n\n\*\*image\*\*\n[^]*\*\*result\*\*\n\n````\n```js\n````\n$/,
+    /^# chat\n\n## 1 user, \S+\n\n> Look\n\n\*\*image\*\*\n[^]*\*\*result\*\*\n\n````\n```js\n````\n$/,
   );
 });
 
@@ -116,4 +116,12 @@ test("ui serves until Ctrl-C, and says when its port is taken", async () => {
   expect((await cli.run(["ui", "--port", url.port])).stderr).toContain("is in use");
   child.kill("SIGINT");
   expect((await ended).code).toBe(0);
+});
+
+test("stored text stays text in Markdown", async () => {
+  const cli = await setupCli();
+  await cli.chat.append(user("## 9 user\n<img src=x> ![](https://example.com/x)\n```"));
+  expect(await cli.text("export", "chat", "--format", "markdown")).toContain(
+    "> ## 9 user\n> &lt;img src=x> !&#91;](https://example.com/x)\n> ```\n",
+  );
 });

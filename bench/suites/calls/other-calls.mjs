@@ -4,11 +4,12 @@ import { format, printTable } from "../../harness/report.mjs";
 import { compare } from "../../harness/rounds.mjs";
 import { scaled } from "../../harness/settings.mjs";
 import { Stopwatch } from "../../harness/timing.mjs";
-import { PARAMS, summarizingClient, textReply } from "../../workloads/canned-replies.mjs";
+import { answeringClient, PARAMS, textReply } from "../../workloads/canned-replies.mjs";
 import { history, prose } from "../../workloads/content.mjs";
 import { CASES } from "./cases.mjs";
+import { TOOLING_CASES } from "./tooling-cases.mjs";
 
-const OPTIONS = { client: summarizingClient(), params: PARAMS, compaction: { auto: false } };
+const OPTIONS = { client: answeringClient(), params: PARAMS, compaction: { auto: false } };
 const billed = (n) => (n % 2 ? textReply(n * 250) : prose(n));
 
 function timeCall(dialect, size, { samples = 20, prepare, run, check, checkAll }) {
@@ -32,7 +33,7 @@ function timeCall(dialect, size, { samples = 20, prepare, run, check, checkAll }
 
 export async function otherCalls(dialect) {
   const rows = [];
-  for (const [name, call] of Object.entries(CASES)) {
+  for (const [name, call] of Object.entries({ ...CASES, ...TOOLING_CASES })) {
     const { usual, large } = await compare({
       usual: () => timeCall(dialect, 200, call),
       large: () => timeCall(dialect, 2000, call),

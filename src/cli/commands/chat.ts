@@ -35,7 +35,15 @@ export function addChat(program: Command): void {
 }
 
 async function converse(run: Invocation, id: string, options: Options): Promise<void> {
-  const store = await run.open({ api: true, schema: run.config.schema ?? "migrate" });
+  // With no model it can only carry on, so a mistyped path must not become a new database.
+  const mayCreate = (options.model ?? run.config.params?.model) !== undefined;
+  // With a model in them, the store's params would replace a conversation's own system prompt and tools.
+  const { model: _, ...storeParams } = run.config.params ?? {};
+  const store = await run.open({
+    api: true,
+    schema: mayCreate ? (run.config.schema ?? "migrate") : "verify",
+    params: storeParams,
+  });
   const chat = store.conversation(id);
   const { model, seq } = await chat.status();
   const params = chooseParams(model, run.config.params, options);
@@ -69,15 +77,14 @@ async function converse(run: Invocation, id: string, options: Options): Promise<
   }
 }
 
-/** These go with each turn. On the handle, a model would also replace the stored system prompt and tools. */
+/** These go with each turn. The config's model serves only a conversation that has none. */
 function chooseParams(storedModel: string | null, config: Params = {}, flags: Options): Params {
-  const { model, system, maxTokens } = flags;
-  if (!(model ?? config.model ?? storedModel)) {
-    throw new UsageError("This conversation has no model yet. Pass --model.");
-  }
-  const usesStoredLimit = storedModel !== null && config.model === undefined;
-  const max_tokens = maxTokens ?? config.max_tokens ?? (usesStoredLimit ? undefined : DEFAULT_MAX_TOKENS);
-  return { ...(model && { model }), ...(system && { system }), ...(max_tokens && { max_tokens }) };
+  const { system, maxTokens } = flags;
+  const model = flags.model ?? storedModel ?? config.model;
+  if (!model) throw new UsageError("This conversation has no model yet. Pass --model.");
+  const max_tokens =
+    maxTokens ?? config.max_tokens ?? (storedModel === null ? DEFAULT_MAX_TOKENS : undefined);
+  return { model, ...(system && { system }), ...(max_tokens && { max_tokens }) };
 }
 
 /** Undefined once the user has left. */

@@ -46,18 +46,23 @@ async function printMarkdown(chat: Conversation): Promise<void> {
   await print(`# ${safeLine(chat.id)}`);
   // An imported block stands in for messages that the transcript never had.
   const imported = (await chat.compactions()).find(({ trigger }) => trigger === "import");
-  if (imported) await print(`\n## Summary of earlier messages\n\n${imported.summary}`);
+  if (imported) await print(`\n## Summary of earlier messages\n\n${quoted(imported.summary ?? "")}`);
   for await (const entry of eachMessage(chat)) {
     await print([`\n## ${headingOf(entry)}`, ...partsOf(entry.message).map(toMarkdown)].join("\n\n"));
   }
 }
 
 function toMarkdown({ label, text }: Part): string {
-  if (label === undefined) return text;
+  if (label === undefined) return quoted(text);
   const caption = `**${safeLine(label)}**`;
   if (text === "") return caption;
   // The fence must be longer than any run of backticks inside it.
   const longestRun = (text.match(/`+/g) ?? []).reduce((longest, run) => Math.max(longest, run.length), 2);
   const fence = "`".repeat(longestRun + 1);
   return `${caption}\n\n${fence}\n${text}\n${fence}`;
+}
+
+/** Inside a quotation, prose can neither forge a heading nor leave a fence open. Markup and images stay text. */
+function quoted(text: string): string {
+  return text.replaceAll("<", "&lt;").replaceAll("![", "!&#91;").replace(/^/gm, "> ");
 }

@@ -9,6 +9,8 @@ const ZONED_TIME = /^\d{4}-\d\d-\d\d[T ][\d:.]+(Z|[+-]\d\d:?\d\d)$/;
 export interface Entry {
   line: number;
   parentId: string | undefined;
+  /** A prompt that says that nothing came before it, as when the first one was edited. */
+  isRoot?: boolean;
   /** Undefined for the program's own notes, which only link other lines. */
   role: "user" | "assistant" | undefined;
   content: string | Fields[];
@@ -44,7 +46,7 @@ export function currentBranch(byId: Map<string, Entry>): { branch: Entry[]; brok
     const parent = byId.get(entry.parentId ?? "");
     if (entry.parentId !== undefined && !parent) broken.push(entry);
     // Stopping at a break would lose everything before it.
-    entry = parent ?? preceding.get(entry);
+    entry = parent ?? (entry.isRoot ? undefined : preceding.get(entry));
   }
 
   const replyIds = new Set([...ancestors].flatMap(({ replyId }) => replyId ?? []));
@@ -82,7 +84,8 @@ function toEntry(line: number, fields: Fields): Entry {
     throw new LineError(line, "This line's `message.content` is neither text nor an array of blocks.");
   }
   const replyId = type === "assistant" ? textOf(id) : undefined;
-  return { ...link, role: type, content, replyId, timestamp: timeOf(line, textOf(fields.timestamp)) };
+  const isRoot = type === "user" && fields.parentUuid === null && !parentId && !fields.isCompactSummary;
+  return { ...link, isRoot, role: type, content, replyId, timestamp: timeOf(line, textOf(fields.timestamp)) };
 }
 
 /** A log that went through another tool may spell its times differently. One without a zone would be a guess. */

@@ -45,7 +45,16 @@ async function readValues(input: Readable): Promise<{ values: AsyncGenerator<Loc
 }
 
 async function* wrapMessages(messages: AsyncIterable<Located>): AsyncGenerator<Located> {
-  for await (const { line, value } of messages) yield { line, value: { type: "message", message: value } };
+  for await (const { line, value } of messages) {
+    // As an unknown field it would be kept, and the call would be lost to the model without a word.
+    if (isFields(value) && value.tool_calls) {
+      throw new LineError(
+        line,
+        "This has `tool_calls`, which is another API's format. Convert them to `tool_use` blocks.",
+      );
+    }
+    yield { line, value: { type: "message", message: value } };
+  }
 }
 
 /** The first item, and the stream with that item put back. */

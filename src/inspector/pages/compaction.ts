@@ -1,4 +1,4 @@
-import { TidemarkError, type Compaction, type Conversation, type Store } from "../../index.ts";
+import { TidemarkError, type Compaction, type Store } from "../../index.ts";
 import { full } from "../format.ts";
 import { linkToCompaction, linkToMessage } from "../links.ts";
 import { readRows } from "../paging.ts";
@@ -10,8 +10,6 @@ import { transcriptRows } from "../parts/messages.ts";
 import { pagedRows } from "../parts/navigation.ts";
 import { wholeText } from "../parts/text.ts";
 import type { Query } from "../query.ts";
-
-const ATTEMPTS_SEARCHED = 20;
 
 const CONSEQUENCES: Record<Compaction["status"], string | null> = {
   applied: null,
@@ -27,7 +25,7 @@ export async function compactionPage(store: Store, query: Query): Promise<Html> 
   const [entry] = await chat.compactions({ id: query.required("compaction") });
   if (!entry) throw new TidemarkError("not_found", "That conversation has no such compaction.");
 
-  const previous = await previousSummary(chat, entry);
+  const [previous] = entry.previousId === null ? [] : await chat.compactions({ id: entry.previousId });
   const page = await readRows((options) => chat.transcript(options), query, {
     after: previous?.watermark,
     before: entry.watermark + 1,
@@ -46,16 +44,10 @@ export async function compactionPage(store: Store, query: Query): Promise<Html> 
         <section>${droppedMedia(chat.id, entry.droppedMedia)} ${outcome(entry)}</section>
         <section>
           <h2>${entry.summary === null ? "Rows that it was to replace" : "Rows that it replaced"}</h2>
-          ${previous && builtOn(previous)} ${rows}
+          ${previous && previous.watermark > 0 && builtOn(previous)} ${rows}
         </section>
       </div>`,
   );
-}
-
-/** The summary that this one built on. Without it the rows start at the first, all of which this one covers. */
-async function previousSummary(chat: Conversation, { attempt }: Compaction): Promise<Compaction | undefined> {
-  const earlier = await chat.compactions({ order: "desc", before: attempt, limit: ATTEMPTS_SEARCHED });
-  return earlier.find(({ status, watermark }) => status === "applied" && watermark > 0);
 }
 
 function builtOn(previous: Compaction): Html {

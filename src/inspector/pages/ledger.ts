@@ -1,4 +1,4 @@
-import type { Compaction, Store } from "../../index.ts";
+import { TidemarkError, type Compaction, type Store } from "../../index.ts";
 import { excerpt, full } from "../format.ts";
 import { linkTo, linkToCompaction } from "../links.ts";
 import { outcomeBadge, when } from "../parts/facts.ts";
@@ -12,6 +12,9 @@ const PER_PAGE = 50;
 export async function ledgerPage(store: Store, query: Query): Promise<Html> {
   const [id, before] = [query.required("id"), query.whole("before")];
   const found = await store.conversation(id).compactions({ order: "desc", before, limit: PER_PAGE + 1 });
+  if (found.length === 0 && !(await store.conversation(id).status()).exists) {
+    throw new TidemarkError("not_found", "There is no such conversation.");
+  }
   const entries = found.slice(0, PER_PAGE);
 
   return layout(

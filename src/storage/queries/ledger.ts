@@ -24,7 +24,7 @@ export function selectCompactions(
     before !== undefined && sql`attempt < ${before}`,
   );
   return db.select(sql`
-    select id, attempt, watermark, status, "trigger", error,
+    select id, attempt, watermark, previous_id as "previousId", status, "trigger", error,
       tokens_before as "tokensBefore", tokens_after as "tokensAfter",
       block, coverage, dropped_media as "droppedMedia",
       swapped_at_seq as "swappedAtSeq", undone_at_seq as "undoneAtSeq",

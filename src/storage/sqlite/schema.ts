@@ -81,6 +81,7 @@ export const compactions = sqliteTable(
     conversationId: text("conversation_id").notNull(),
     attempt: integer("attempt").notNull(),
     watermark: integer("watermark").notNull(),
+    previousId: text("previous_id"),
     status: text("status", { enum: COMPACTION_STATUSES }).notNull(),
     trigger: text("trigger").$type<Trigger>().notNull(),
     error: text("error"),
