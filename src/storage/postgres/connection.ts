@@ -1,6 +1,12 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { MIN_WAIT_MS, type Driver, type Query } from "./driver.ts";
-import { commitUnknown, explainPostgresError, isConnectionFailure, isLostRace } from "./errors.ts";
+import {
+  commitUnknown,
+  explainPostgresError,
+  isConnectionFailure,
+  isLostRace,
+  isNameRefused,
+} from "./errors.ts";
 
 /** `inDoubt` says that an earlier try may have committed, though its answer never came. */
 export type Work<T> = (query: Query, inDoubt: boolean) => Promise<T>;
@@ -37,7 +43,8 @@ export class Connection {
         const dropped = isConnectionFailure(error);
         inDoubt ||= dropped && committing && repeat !== "read";
         deadline = Math.min(deadline, performance.now() + this.#waitMs);
-        const mayRetry = (dropped || isLostRace(error)) && !(inDoubt && repeat === "unsafe");
+        const mayRetry =
+          (dropped || isLostRace(error) || isNameRefused(error)) && !(inDoubt && repeat === "unsafe");
         if (!mayRetry || performance.now() > deadline) {
           throw inDoubt ? commitUnknown() : explainPostgresError(error);
         }

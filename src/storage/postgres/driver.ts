@@ -2,11 +2,17 @@ import { setImmediate as nextTurn, setTimeout as sleep } from "node:timers/promi
 import { TidemarkError } from "../../errors.ts";
 import { hostTransaction } from "../host-transaction.ts";
 import type { PGlite, PgPool, PgPoolClient } from "../sources.ts";
+import { isNameRefused } from "./errors.ts";
 
 export type RowMode = "array" | "object";
 
-/** Statements are unnamed, and nothing is set on the session, so any pooler in any mode can serve it. */
-export type Query = <Row>(text: string, values?: unknown[], rowMode?: RowMode) => Promise<Row[]>;
+/** `name` lets the server keep the statement's plan. Equal names always have equal text. */
+export type Query = <Row>(
+  text: string,
+  values?: unknown[],
+  rowMode?: RowMode,
+  name?: string,
+) => Promise<Row[]>;
 
 export interface Driver {
   /**
@@ -19,12 +25,24 @@ export interface Driver {
 /** A busy pool is no reason to fail, however short a wait for a turn the caller allows. */
 export const MIN_WAIT_MS = 2000;
 
-export function poolDriver(pool: PgPool, waitMs: number): Driver {
+/**
+ * Planning is half the cost of a turn, so on a pool of our own the frequent statements are named. A pooler
+ * in transaction mode may refuse that, before anything has run; from then on none is.
+ */
+export function poolDriver(pool: PgPool, waitMs: number, isOurs: boolean): Driver {
+  let namesStatements = isOurs;
   return {
     async run(work, inTransaction, onCommit) {
       const client = await connect(pool, Math.max(waitMs, MIN_WAIT_MS));
-      const query: Query = async (text, values, rowMode) =>
-        (await client.query({ text, values, ...(rowMode === "array" && { rowMode }) })).rows as never[];
+      const query: Query = async (text, values, rowMode, name) => {
+        const config = {
+          text,
+          values,
+          ...(rowMode === "array" && { rowMode }),
+          ...(namesStatements && name && { name }),
+        };
+        return (await client.query(config)).rows as never[];
+      };
       // Unheard, a connection that drops between two statements would end the process.
       client.on("error", ignore);
       try {
@@ -42,6 +60,7 @@ export function poolDriver(pool: PgPool, waitMs: number): Driver {
       } catch (error) {
         // Closing it rolls back, and keeps a connection in an unknown state from being lent to the host.
         client.release(true);
+        if (isNameRefused(error)) namesStatements = false;
         throw error;
       }
     },

@@ -15,6 +15,11 @@ export function isConnectionFailure(error: unknown): boolean {
   return !SQLSTATE.test(code) || SERVER_AWAY.test(code);
 }
 
+/** The statement exists already, or does not exist: we have been handed another session. */
+export function isNameRefused(error: unknown): boolean {
+  return ["42P05", "26000"].includes(codeOf(error));
+}
+
 export function isLostRace(error: unknown): boolean {
   return LOST_RACE.includes(codeOf(error));
 }

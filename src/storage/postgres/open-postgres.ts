@@ -21,7 +21,9 @@ export async function openPostgres(
   const release = async (): Promise<void> => ownPool?.end();
   const target = ownPool ?? (source as PgPool | PGlite);
   const driver =
-    "connect" in target ? poolDriver(target, options.waitMs) : pgliteDriver(target, options.waitMs);
+    "connect" in target
+      ? poolDriver(target, options.waitMs, target === ownPool)
+      : pgliteDriver(target, options.waitMs);
   try {
     // A wrong address should be reported now, not retried for a minute.
     const opening = new Connection(driver, 0);

@@ -64,7 +64,7 @@ export class PostgresStorage implements Storage {
     return this.#connection.run(
       { inTransaction: !isOneStatement, repeat: "guarded" },
       async (query, inDoubt) => {
-        const [written] = await query<[number]>(first.text, first.values, "array");
+        const [written] = await query<[number]>(first.text, first.values, "array", first.name);
         if (!written) return inDoubt && (await hasLanded(query, commit));
         this.#setClock(written[0]);
         for (const { text, values } of rest) await query(text, values);
@@ -107,8 +107,8 @@ export class PostgresStorage implements Storage {
     return this.#release();
   }
 
-  #select<Row>({ text, values }: Statement, rowMode: RowMode): Promise<Row[]> {
-    return this.#connection.run(READ, (query) => query<Row>(text, values, rowMode));
+  #select<Row>({ text, values, name }: Statement, rowMode: RowMode): Promise<Row[]> {
+    return this.#connection.run(READ, (query) => query<Row>(text, values, rowMode, name));
   }
 
   #setClock(clock: number): void {

@@ -1,3 +1,4 @@
+import { createHash } from "node:crypto";
 import { fillPlaceholders, getTableColumns, getTableName, sql, type SQL } from "drizzle-orm";
 import { PgDialect, type PgColumn, type PgTable } from "drizzle-orm/pg-core";
 import { GROWING, onlyGrew, type Commit, type Write } from "../records.ts";
@@ -7,6 +8,7 @@ import { archive, compactions, conversations, messages, settings, settingsUses, 
 export interface Statement {
   readonly text: string;
   readonly values: unknown[];
+  readonly name?: string;
 }
 
 /** Rows for one table, with keys named as in the schema. */
@@ -20,7 +22,7 @@ export const TRAIL = { mark: 9, marks: 16 };
 export const CLOCK = POSTGRES.millis(sql`clock_timestamp()`);
 
 const compiler = new PgDialect();
-const compiled = new Map<string, { sql: string; params: unknown[] }>();
+const compiled = new Map<string, { sql: string; params: unknown[]; name: string }>();
 
 export function compile(query: SQL): Statement {
   const { sql: text, params: values } = compiler.sqlToQuery(query);
@@ -30,8 +32,15 @@ export function compile(query: SQL): Statement {
 /** Compiles a query with placeholders once for each shape. */
 export function prepared(shape: string, build: () => SQL, values: Record<string, unknown>): Statement {
   let query = compiled.get(shape);
-  if (!query) compiled.set(shape, (query = compiler.sqlToQuery(build())));
-  return { text: query.sql, values: fillPlaceholders(query.params, values) };
+  if (!query) {
+    const built = compiler.sqlToQuery(build());
+    query = {
+      ...built,
+      name: `tidemark_${createHash("sha256").update(built.sql).digest("hex").slice(0, 24)}`,
+    };
+    compiled.set(shape, query);
+  }
+  return { text: query.sql, values: fillPlaceholders(query.params, values), name: query.name };
 }
 
 /** The rows that a write adds, or undefined if it does anything else. */
