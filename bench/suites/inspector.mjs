@@ -55,7 +55,7 @@ async function longConversation(store, length, { compacts }) {
   return {
     "Newest messages": ["conversation?id=chat", `seq-${seq}`],
     "First messages": ["conversation?id=chat&after=0", "seq-1"],
-    "What the model sees": ["conversation?id=chat&view=model", "↑ Earlier"],
+    "What the model sees": ["conversation?id=chat&view=model", "Page 1 of"],
     "The last reply, explained": [`reply?id=chat&seq=${seq}`, "↑ Earlier"],
     ...(newest && {
       "All compactions": ["compactions?id=chat", "applied"],
