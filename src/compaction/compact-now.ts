@@ -1,5 +1,5 @@
 import type { Runtime } from "../runtime/runtime.ts";
-import { planCompaction, type Order, type Plan, type SkipReason } from "../transitions/claim.ts";
+import { planCompaction, type Order, type Plan, type SkipReason } from "../transitions/plan-compaction.ts";
 import { Draft } from "../transitions/draft.ts";
 import type { Compaction } from "../transitions/notices.ts";
 import { runCompaction } from "./run-compaction.ts";

@@ -7,13 +7,8 @@ import { billLate, subjectOf, type Runtime } from "../runtime/runtime.ts";
 import { Stopper } from "../runtime/stopper.ts";
 import { traced } from "../runtime/telemetry.ts";
 import { recordBill, type Bill } from "../transitions/billing.ts";
-import {
-  claimCompaction,
-  renewClaim,
-  type Claimed,
-  type Order,
-  type SkipReason,
-} from "../transitions/claim.ts";
+import { claimCompaction, renewClaim, type Claimed } from "../transitions/claim.ts";
+import type { Order, SkipReason } from "../transitions/plan-compaction.ts";
 import type { Compaction } from "../transitions/notices.ts";
 import { settleFault, settleReply, type Settled } from "../transitions/settle.ts";
 import { localFailure, summarize, type Pace, type Summary } from "./summarize.ts";

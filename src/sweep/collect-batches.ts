@@ -14,7 +14,8 @@ import {
 } from "../storage/queries/batches.ts";
 import { selectHead } from "../storage/queries/conversations.ts";
 import { recordBill, toUsageRecord, type Bill } from "../transitions/billing.ts";
-import { resumeClaim, type Order } from "../transitions/claim.ts";
+import { resumeClaim } from "../transitions/claim.ts";
+import type { Order } from "../transitions/plan-compaction.ts";
 import { settleFault, settleReply } from "../transitions/settle.ts";
 import { detailOf, type Tally } from "./tally.ts";
 

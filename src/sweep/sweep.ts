@@ -10,7 +10,7 @@ import type { StopReason, SweepDetail, SweepReport } from "../runtime/sweep-repo
 import { traced } from "../runtime/telemetry.ts";
 import { scanHeads, type MetadataFilter } from "../storage/queries/conversations.ts";
 import type { HeadRecord } from "../storage/records.ts";
-import type { Order } from "../transitions/claim.ts";
+import type { Order } from "../transitions/plan-compaction.ts";
 import { NO_CONFIG, type Params } from "../transitions/config.ts";
 import { Allowance } from "./allowance.ts";
 import { ClientHealth } from "./client-health.ts";

@@ -3,7 +3,7 @@ import type { Fault } from "../history/fault.ts";
 import { sentEntries } from "../history/history.ts";
 import { estimate, estimateEntries, NO_SIZE, plus, share } from "../history/size.ts";
 import { cutOptions } from "./choose-cut.ts";
-import type { SkipReason } from "./claim.ts";
+import type { SkipReason } from "./plan-compaction.ts";
 import type { Draft } from "./draft.ts";
 import { capacityOf } from "./due.ts";
 import { currentBasis, type Prepared } from "./prepare-request.ts";

@@ -1,7 +1,8 @@
 import type { BetaMessage } from "@anthropic-ai/sdk/resources/beta/messages/messages";
 import type { Fault } from "../history/fault.ts";
 import { isSignedBlock, type Block } from "../history/row.ts";
-import { noteUnsupportedModel, type Attempt, type Order } from "./claim.ts";
+import { noteUnsupportedModel, type Attempt } from "./claim.ts";
+import type { Order } from "./plan-compaction.ts";
 import type { Draft } from "./draft.ts";
 import { backOff } from "./due.ts";
 import { closeClaim } from "./ledger.ts";
@@ -65,7 +66,7 @@ export function settleFault(draft: Draft, order: Order, attempt: Attempt, fault:
 }
 
 /** What is left of an attempt whose claim was taken over or voided. The ledger already says `stale`. */
-export function superseded(conversationId: string, { record }: Claim): Settled {
+function superseded(conversationId: string, { record }: Claim): Settled {
   return { compaction: toCompaction(conversationId, { ...record, status: "stale" }) };
 }
 
