@@ -118,7 +118,10 @@ const changeSettings: Action = async (world, _side, choice) => {
 };
 
 const compact: Action = async (world, side, choice) => {
-  const wasHeld = world.summary && !world.summary.expired && (await world.chat(side).status()).compacting;
+  // An undo may have voided the held claim, and a batch that claimed since is there to be overtaken.
+  const ledger = await world.chat(side).compactions();
+  const isClaimed = ledger.some(({ status, trigger }) => status === "running" && trigger !== "sweep");
+  const wasHeld = world.summary && !world.summary.expired && isClaimed;
   const outcome = await world.chat(side).compact({ keepTurns: choice % 3 });
   if (wasHeld) expect(outcome, "one compaction at a time").toEqual({ status: "skipped", reason: "running" });
   else expect(["applied", "skipped"]).toContain(outcome.status);
