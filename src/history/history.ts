@@ -48,7 +48,13 @@ export interface History {
   readonly startSeq: number;
 }
 
-type Fold = { -readonly [K in keyof History]: History[K] } & { entries: Entry[] };
+/** A history under construction, with its own copy of each list that grows. */
+type Fold = { -readonly [K in keyof History]: History[K] } & {
+  entries: Entry[];
+  deferred: Entry[];
+  openCalls: ToolCall[];
+  openServerCalls: string[];
+};
 
 export const EMPTY_HISTORY: History = {
   entries: [],
@@ -76,7 +82,13 @@ export function extendHistory(
   exclusions: Exclusions,
   check?: (before: History, row: Row) => void,
 ): History {
-  const fold: Fold = { ...history, entries: history.entries.slice() };
+  const fold: Fold = {
+    ...history,
+    entries: history.entries.slice(),
+    deferred: history.deferred.slice(),
+    openCalls: history.openCalls.slice(),
+    openServerCalls: history.openServerCalls.slice(),
+  };
   for (const row of rows) {
     check?.(fold, row);
     const message = sendable(row, exclusions);
@@ -117,8 +129,7 @@ function addReply(fold: Fold, row: Row, message: Message | undefined): void {
       startOver(fold, row.seq);
     }
     if (fold.deferred.length > 0 && acceptsSystem(fold)) {
-      fold.entries.push(...fold.deferred);
-      fold.deferred = [];
+      for (const entry of fold.deferred.splice(0)) fold.entries.push(entry);
     }
     for (const block of blocksOf(message)) trackReplyBlock(fold, row.seq, block);
     fold.paused = row.marks.stop === "paused";
@@ -130,11 +141,11 @@ function addReply(fold: Fold, row: Row, message: Message | undefined): void {
 
 function trackReplyBlock(fold: Fold, seq: number, block: Block): void {
   if (block.type === "text") return;
-  if (block.type === "tool_use") fold.openCalls = [...fold.openCalls, block as ToolCall];
+  if (block.type === "tool_use") fold.openCalls.push(block as ToolCall);
   else if (isThinking(block)) fold.lastThinkingSeq = seq;
   else {
     const [called, answered] = [serverCallId(block), serverResultId(block)];
-    if (called) fold.openServerCalls = [...fold.openServerCalls, called];
+    if (called) fold.openServerCalls.push(called);
     if (answered) fold.openServerCalls = fold.openServerCalls.filter((id) => id !== answered);
   }
 }
@@ -162,7 +173,7 @@ function addSystemMessage(fold: Fold, seq: number, message: Message): void {
   const setsOnlyEffort = message.content === undefined;
   const standsHere = setsOnlyEffort && fold.deferred.length === 0 && isSettled(fold) && !fold.awaitsReply;
   if (standsHere) place(fold, seq, message);
-  else fold.deferred = [...fold.deferred, { seq, message, settled: fold.runningCalls.length === 0 }];
+  else fold.deferred.push({ seq, message, settled: fold.runningCalls.length === 0 });
 }
 
 /** New input ends a turn that the API had not finished, and it refuses a call of its own with no result. */
@@ -182,9 +193,10 @@ function abandonServerCalls(fold: Fold): void {
     else fold.entries.splice(index, 1);
   }
   // Without the reply, a system message that led up to it must wait for the next one.
-  while (fold.entries.at(-1)?.message.role === "system") {
-    fold.deferred = [fold.entries.pop()!, ...fold.deferred];
-  }
+  const ledUp = fold.entries.splice(
+    fold.entries.findLastIndex(({ message }) => message.role !== "system") + 1,
+  );
+  fold.deferred = [...ledUp, ...fold.deferred];
   fold.openServerCalls = [];
 }
 
