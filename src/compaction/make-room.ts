@@ -4,6 +4,7 @@ import type { Config } from "../transitions/config.ts";
 import { cannotMakeRoom, tooLarge } from "../transitions/overflow.ts";
 import { coverageOf } from "../history/row.ts";
 import { runCompaction } from "./run-compaction.ts";
+import { isOverflow } from "../history/fault.ts";
 
 export interface Overflow {
   readonly id: string;
@@ -39,7 +40,7 @@ export async function makeRoom(
     else if (run.last.status === "no_summary") obstacle = cannotMakeRoom("no_summary", cause);
     else if (run.last.status === "failed") {
       const { fault, error } = run.failure!;
-      if (fault.kind === "too_long" || fault.kind === "too_large") obstacle = tooLarge(snapshot, error);
+      if (isOverflow(fault)) obstacle = tooLarge(snapshot, error);
       else obstacle = fault.kind === "unsupported_model" ? cannotMakeRoom("model_unsupported", cause) : error;
     }
   }

@@ -38,7 +38,7 @@ export async function runCompaction(
   first: Order,
   options: RunOptions = {},
 ): Promise<Run> {
-  const { conversations, leases, activity, api } = runtime;
+  const { leases, activity, api } = runtime;
   api.assertAvailable();
   const stopper = new Stopper(activity.interrupted, options.signal);
   let run: Run | undefined;
@@ -46,11 +46,7 @@ export async function runCompaction(
     for (let next: Order | undefined = first; next;) {
       stopper.signal.throwIfAborted();
       const order: Order = next;
-      const claimId = randomUUID();
-      const { claimed, subject } = await conversations.transact(id, (draft) => ({
-        claimed: claimCompaction(draft, order, claimId, leases.ms),
-        subject: subjectOf(draft),
-      }));
+      const { claimed, subject } = await commitClaim(runtime, id, order, leases.ms);
       if (typeof claimed === "string") return run ?? { skipped: claimed, usage: NO_TOKENS };
 
       const attributes = {
@@ -73,6 +69,19 @@ export async function runCompaction(
   } finally {
     stopper.dispose();
   }
+}
+
+export function commitClaim(
+  { conversations }: Runtime,
+  id: string,
+  order: Order,
+  leaseMs: number,
+): Promise<{ claimed: Claimed | SkipReason; subject: Subject }> {
+  const claimId = randomUUID();
+  return conversations.transact(id, (draft) => ({
+    claimed: claimCompaction(draft, order, claimId, leaseMs),
+    subject: subjectOf(draft),
+  }));
 }
 
 async function attempt(

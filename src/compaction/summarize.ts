@@ -14,8 +14,8 @@ export type Summary =
 
 /** Decides when a summary's requests may go out. A sweep shares one among all of its summaries. */
 export interface Pace {
-  /** Resolves when the next request may start, or rejects if none may. */
-  admit(): Promise<void>;
+  /** Resolves to true when the next request may start, or to false if none may. */
+  admit(): Promise<boolean>;
   /** Hears of each failed request, and answers how long to wait before a retry, or undefined for none. */
   retryDelay(fault: Fault, retries: number): number | undefined;
 }
@@ -26,7 +26,7 @@ const FIRST_DELAY_MS = 500;
 const MAX_DELAY_MS = 30_000;
 
 export const UNPACED: Pace = {
-  admit: async () => {},
+  admit: async () => true,
   retryDelay(fault, retries) {
     if (fault.kind !== "transient" || retries >= MAX_RETRIES || fault.retryAfterMs > MAX_DELAY_MS) {
       return undefined;
@@ -50,10 +50,7 @@ export async function summarize(
     const call = await untilAborted(runtime.api.prepare(subject, "compaction", request, client), signal);
     if (!call) return aborted(signal.reason);
     for (let retries = 0; ; retries++) {
-      const admitted = await pace.admit().then(
-        () => true,
-        () => false,
-      );
+      const admitted = await pace.admit();
       if (!admitted) return aborted(new Error("The sweep was stopped before this summary was asked for."));
       // Streamed, as the SDK refuses a large `max_tokens` otherwise. Its own retries could outlast any lease.
       const outcome = await runtime.api.send(call, { signal, stream: true, maxRetries: 0 });

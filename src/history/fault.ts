@@ -84,6 +84,11 @@ export function classifyFault(thrown: unknown): Fault {
   return { kind: "transient", description, throttled, retryAfterMs: retryAfterMs(error.headers) };
 }
 
+/** The request held too many tokens or too many bytes. */
+export function isOverflow({ kind }: Fault): boolean {
+  return kind === "too_long" || kind === "too_large";
+}
+
 /** A line for the ledger. */
 export function describe(thrown: unknown): string {
   const text = thrown instanceof Error ? thrown.message : String(thrown);

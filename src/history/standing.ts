@@ -43,9 +43,9 @@ export function restatements(
     .map(({ seq, message }) =>
       restate({ role: "user", content: [PIN_PREFACE, ...contentOf(message)] }, [seq]),
     );
-  if (missing.some(({ message }) => message.role === "system")) {
+  if (missing.some(isInstruction)) {
     // All of them, in order: alone, an old instruction would override a newer one in the tail.
-    const instructions = standingIn(rows, unpinned).filter(({ message }) => message.role === "system");
+    const instructions = standingIn(rows, unpinned).filter(isInstruction);
     const seqs = [...new Set([...summarized, ...instructions].filter(isInstruction).map(({ seq }) => seq))];
     added.push(restate(mergeInstructions(instructions.map(({ message }) => message)), seqs));
   }

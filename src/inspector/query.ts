@@ -1,4 +1,5 @@
 import { TidemarkError } from "../index.ts";
+import { isoDay } from "./format.ts";
 
 /** A page's query parameters. An empty one, as a form sends for a blank field, counts as absent. */
 export class Query {
@@ -33,7 +34,7 @@ export class Query {
     const text = this.text(name);
     if (text === undefined) return undefined;
     const date = new Date(`${text}T00:00:00Z`);
-    const isDay = !Number.isNaN(date.getTime()) && date.toISOString().slice(0, 10) === text;
+    const isDay = !Number.isNaN(date.getTime()) && isoDay(date) === text;
     return isDay && text >= "1970" ? date : refuse(name, "must be a day since 1970, as YYYY-MM-DD");
   }
 }

@@ -1,4 +1,3 @@
-import { randomUUID } from "node:crypto";
 import type { BatchCreateParams } from "@anthropic-ai/sdk/resources/beta/messages/batches";
 import { localFailure, type Pace } from "../compaction/summarize.ts";
 import { classifyFault, type Fault } from "../history/fault.ts";
@@ -7,15 +6,16 @@ import type { Request } from "../history/build-request.ts";
 import type { Subject } from "../runtime/api.ts";
 import type { Client } from "../runtime/client.ts";
 import { parseState } from "../runtime/codec.ts";
-import { subjectOf, type Runtime } from "../runtime/runtime.ts";
+import type { Runtime } from "../runtime/runtime.ts";
 import type { SweepDetail } from "../runtime/sweep-report.ts";
 import { insertBatch } from "../storage/queries/batches.ts";
 import { selectStates } from "../storage/queries/conversations.ts";
-import { claimCompaction, renewClaim, type Claimed } from "../transitions/claim.ts";
+import { renewClaim, type Claimed } from "../transitions/claim.ts";
 import type { Order } from "../transitions/plan-compaction.ts";
 import { settleFault } from "../transitions/settle.ts";
 import { identityOf } from "./client-health.ts";
 import { detailOf } from "./tally.ts";
+import { commitClaim } from "../compaction/run-compaction.ts";
 
 /** Far below the API's own limits, so that what waits to be sent stays small. */
 const MAX_ITEMS = 1000;
@@ -54,12 +54,8 @@ export class BatchSubmitter {
 
   /** Answers whether the conversation was claimed. Its outcome is told when it is known. */
   async add(id: string, client: Client): Promise<boolean> {
-    const { conversations, api } = this.#runtime;
-    const claimId = randomUUID();
-    const { claimed, subject } = await conversations.transact(id, (draft) => ({
-      claimed: claimCompaction(draft, this.#order, claimId, GATHERING_LEASE_MS),
-      subject: subjectOf(draft),
-    }));
+    const { api } = this.#runtime;
+    const { claimed, subject } = await commitClaim(this.#runtime, id, this.#order, GATHERING_LEASE_MS);
     if (typeof claimed === "string") {
       this.#onOutcome({ id, status: "skipped", reason: claimed }, client);
       return false;
@@ -97,11 +93,7 @@ export class BatchSubmitter {
 
   async #submit(client: Client, gathered: Item[]): Promise<void> {
     for (let items = gathered, retries = 0; ;) {
-      const admitted = await this.#pace.admit().then(
-        () => true,
-        () => false,
-      );
-      if (!admitted) {
+      if (!(await this.#pace.admit())) {
         return this.#fail(items, client, {
           kind: "aborted",
           description: "The sweep was stopped before this summary was submitted.",

@@ -32,7 +32,14 @@ export class Throttle implements Pace {
     }
   }
 
-  async admit(): Promise<void> {
+  admit(): Promise<boolean> {
+    return this.#waitForSlot().then(
+      () => true,
+      () => false,
+    );
+  }
+
+  async #waitForSlot(): Promise<void> {
     const signal = this.#signal;
     signal.throwIfAborted();
     while (performance.now() < this.#pausedUntil) {

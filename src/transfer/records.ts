@@ -1,5 +1,5 @@
 import { z } from "zod";
-import { ARCHIVE_REASONS, COMPACTION_STATUSES } from "../storage/records.ts";
+import { ARCHIVE_REASONS, COMPACTION_STATUSES, ROLES } from "../storage/records.ts";
 
 // The export format: a header, then settings, compactions, messages and usage, then an end marker.
 
@@ -86,7 +86,7 @@ const compaction = z.object({
     .object({
       watermark: seq,
       tipSeq: seq,
-      lastRole: z.enum(["user", "assistant", "system"]),
+      lastRole: z.enum(ROLES),
       awaitsReply: z.boolean(),
       standing: z.array(seq),
     })

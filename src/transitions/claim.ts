@@ -73,12 +73,9 @@ export function resumeClaim(draft: Draft, order: Order, id: string): Attempt | u
   return { claim, request, seqs, stage, target: { watermark }, canShorten: request.messages.length > 2 };
 }
 
-/** Answers whether the claim is still held. */
-export function renewClaim(draft: Draft, id: string, leaseMs: number): boolean {
+export function renewClaim(draft: Draft, id: string, leaseMs: number): void {
   const { claim } = draft.state;
-  if (claim?.record.id !== id) return false;
-  draft.patch({ claim: { ...claim, expiresAt: draft.now + leaseMs } });
-  return true;
+  if (claim?.record.id === id) draft.patch({ claim: { ...claim, expiresAt: draft.now + leaseMs } });
 }
 
 export function noteUnsupportedModel(draft: Draft, config: Config): void {

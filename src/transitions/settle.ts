@@ -1,5 +1,5 @@
 import type { BetaMessage } from "@anthropic-ai/sdk/resources/beta/messages/messages";
-import type { Fault } from "../history/fault.ts";
+import { isOverflow, type Fault } from "../history/fault.ts";
 import { isSignedBlock, type Block } from "../history/row.ts";
 import { noteUnsupportedModel, type Attempt } from "./claim.ts";
 import type { Order } from "./plan-compaction.ts";
@@ -49,7 +49,7 @@ export function settleFault(draft: Draft, order: Order, attempt: Attempt, fault:
   const compaction = closeClaim(draft, { status: "failed", error: fault.description });
   const onward = { ...order, target: attempt.target.watermark };
 
-  if (fault.kind === "too_long" || fault.kind === "too_large" || fault.kind === "bad_cut") {
+  if (isOverflow(fault) || fault.kind === "bad_cut") {
     learnLimit(draft, attempt.request, fault);
     const ratio = fault.kind === "too_long" && fault.window ? (0.8 * fault.window) / fault.tokens! : 0.5;
     const next = shortened(draft, onward, attempt, Math.min(0.8, ratio));

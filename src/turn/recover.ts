@@ -1,6 +1,6 @@
 import { makeRoom } from "../compaction/make-room.ts";
 import { hasCode } from "../errors.ts";
-import { classifyFault } from "../history/fault.ts";
+import { classifyFault, isOverflow } from "../history/fault.ts";
 import type { Runtime } from "../runtime/runtime.ts";
 import { NO_CONFIG, type Config } from "../transitions/config.ts";
 import { assertCanFit, withholdOversized } from "../transitions/overflow.ts";
@@ -18,7 +18,7 @@ export async function recover(
 ): Promise<boolean> {
   const { conversations, activity } = runtime;
   const fault = classifyFault(error);
-  const overflows = fault.kind === "too_long" || fault.kind === "too_large";
+  const overflows = isOverflow(fault);
   if (!overflows && !fault.kind.startsWith("bad_")) return false;
   // `buildRequest` stored its settings, and building is deterministic, so this is the request that was refused.
   const { prepared, repaired } = await conversations.transactBetweenTurns(id, async (draft) => {

@@ -4,7 +4,7 @@ import type { Background } from "../compaction/background.ts";
 import { makeRoom } from "../compaction/make-room.ts";
 import { TidemarkError } from "../errors.ts";
 import type { Request } from "../history/build-request.ts";
-import { classifyFault } from "../history/fault.ts";
+import { classifyFault, isOverflow } from "../history/fault.ts";
 import { acceptReply, type Incoming } from "../history/incoming.ts";
 import { omit } from "../history/json.ts";
 import type { ToolCall } from "../history/row.ts";
@@ -185,7 +185,7 @@ export class RunningTurn {
   /** Turns a refusal into another try wherever the history can be changed so that it will not repeat. */
   async #recover(step: RequestStep, error: unknown): Promise<Step> {
     const fault = classifyFault(error);
-    if (fault.kind === "too_long" || fault.kind === "too_large") {
+    if (isOverflow(fault)) {
       await this.#commit((draft) => {
         heldTurn(draft, this.#token);
         learnLimit(draft, step.prepared.request, fault);

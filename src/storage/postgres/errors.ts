@@ -1,4 +1,5 @@
 import { TidemarkError } from "../../errors.ts";
+import { codeOf } from "../driver-code.ts";
 
 const SQLSTATE = /^\d[\dA-Z]{4}$|^(?:P0|XX|F0|HV)[\dA-Z]{3}$/;
 /** Connection failures, a server that is stopping or starting, and too many clients. */
@@ -62,8 +63,4 @@ export function commitUnknown(): TidemarkError {
     "The connection to PostgreSQL was lost during a commit, and whether it took effect could not be learned. " +
       "Retry with the same `key`, or read the conversation first.",
   );
-}
-
-function codeOf(error: unknown): string {
-  return String((error as { code?: string } | undefined)?.code ?? "");
 }

@@ -1,4 +1,5 @@
 import { TidemarkError, type ErrorCode } from "../../errors.ts";
+import { codeOf } from "../driver-code.ts";
 
 const DISK_FULL = "Nothing of this call was stored. Free some space, then try again.";
 
@@ -37,8 +38,4 @@ export function explainSqliteError(cause: unknown): TidemarkError {
   const [, code = "database_error", message = `SQLite failed: ${(cause as Error).message}.`] =
     EXPLANATIONS.find(([prefix]) => driverCode.startsWith(prefix)) ?? [];
   return new TidemarkError(code, message, { cause, details: { driverCode } });
-}
-
-function codeOf(error: unknown): string {
-  return String((error as { code?: string } | undefined)?.code ?? "");
 }
