@@ -17,6 +17,8 @@ export type ErrorCode =
   | "reentrant_write"
   | "lease_lost"
   | "cancelled"
+  | "turn_failed"
+  | "interrupted"
   | "context_overflow"
   | "message_too_large"
   | "not_found"

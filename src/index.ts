@@ -12,10 +12,17 @@ export type { RequestParams } from "./history/settings.ts";
 export type { ErrorCode, ErrorDetails } from "./errors.ts";
 
 // Databases
-export type { DatabaseSource, PGlite, PgPool, PgPoolClient, SqliteDatabase } from "./storage/sources.ts";
+export type * from "./storage/sources.ts";
 
 // The SDK client
-export type { BeforeRequest, Client, ClientSource, ConversationRef, Metadata } from "./anthropic/client.ts";
+export type {
+  BeforeRequest,
+  Client,
+  ClientSource,
+  ConversationDetails,
+  ConversationRef,
+  Metadata,
+} from "./anthropic/client.ts";
 export type { Request as MessageRequest } from "./history/build-request.ts";
 
 // Conversations and messages
@@ -27,13 +34,28 @@ export type { ArchiveReason, Role } from "./storage/records.ts";
 // Turns
 export type { Input, ParsedOutput } from "./api/send.ts";
 export type { Reply } from "./turn/stored-replies.ts";
-export type { TurnStream } from "./turn/turn-stream.ts";
-export type { TurnStart } from "./turn/turn-call.ts";
+export type { TurnStart, WhenBusy } from "./turn/turn-call.ts";
 export type { StreamEvent } from "./anthropic/rules/streamed-reply.ts";
 export type { Tool } from "./turn/rules/toolbox.ts";
+export type { ToolContext } from "./turn/run-tools.ts";
+export type { PendingCall, PendingState } from "./turn/rules/pending.ts";
 export type { Decision } from "./turn/rules/decisions.ts";
 export type { Turn, TurnsOptions } from "./reports/turns.ts";
 export type { TurnStatus } from "./storage/records.ts";
+
+// Following, the queue and workers
+export type { TurnStream } from "./follow/turn-stream.ts";
+export type { FollowOptions } from "./follow/follow.ts";
+export type {
+  BareEvent,
+  LiveEvent,
+  ProgressEvent,
+  RestartEvent,
+  RowEvent,
+  TurnEvent,
+} from "./follow/rules/events.ts";
+export type { RunningWorker, WorkOptions } from "./api/work.ts";
+export type { WorkReport } from "./queue/worker.ts";
 
 // Compaction
 export type { CompactResult } from "./compaction/compact-now.ts";

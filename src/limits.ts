@@ -6,6 +6,10 @@ export const LIMITS = {
   messageBytes: 64 * 1024 * 1024,
   /** Bytes of JSON in the metadata of one conversation or message. */
   metadataBytes: 1024 * 1024,
+  /** Turns in one conversation's queue, steering messages included. */
+  queuedTurns: 1000,
+  /** Bytes of JSON in one call of a tool's `progress`. */
+  progressBytes: 64 * 1024,
   /** Levels of objects and arrays in a message, metadata or params. */
   nesting: 256,
 } as const;

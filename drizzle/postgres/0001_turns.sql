@@ -21,10 +21,27 @@ CREATE TABLE "tidemark_turns" (
 	"fingerprint" text,
 	"options" text,
 	"replaced" text,
+	"position" integer,
+	"account" text,
+	"input" text,
 	CONSTRAINT "tidemark_turns_pkey" PRIMARY KEY("conversation_id","id"),
-	CONSTRAINT "tidemark_turns_status" CHECK (status in ('running', 'done', 'waiting', 'stopped', 'failed', 'interrupted'))
+	CONSTRAINT "tidemark_turns_status" CHECK (status in ('queued', 'running', 'done', 'waiting', 'stopped', 'failed', 'interrupted'))
 );
 --> statement-breakpoint
+CREATE TABLE "tidemark_stream_events" (
+	"conversation_id" text NOT NULL,
+	"turn_id" text NOT NULL,
+	"attempt" integer NOT NULL,
+	"up_to" integer NOT NULL,
+	"after_seq" integer NOT NULL,
+	"events" text NOT NULL,
+	CONSTRAINT "tidemark_stream_events_pkey" PRIMARY KEY("conversation_id","turn_id","attempt","up_to")
+);--> statement-breakpoint
+ALTER TABLE "tidemark_conversations" ADD COLUMN "open_calls" integer;--> statement-breakpoint
+ALTER TABLE "tidemark_conversations" ADD COLUMN "written_at" bigint;--> statement-breakpoint
+CREATE INDEX "tidemark_turns_unfinished" ON "tidemark_turns" USING btree ("status","id") WHERE finished_at is null;--> statement-breakpoint
+CREATE INDEX "tidemark_turns_queue" ON "tidemark_turns" USING btree ("conversation_id","position","id") WHERE status = 'queued';--> statement-breakpoint
+CREATE UNIQUE INDEX "tidemark_turns_queued_key" ON "tidemark_turns" USING btree ("conversation_id","key") WHERE position is not null and status <> 'failed';--> statement-breakpoint
 ALTER TABLE "tidemark_archive" ADD COLUMN "turn_id" text;--> statement-breakpoint
 ALTER TABLE "tidemark_conversations" ADD COLUMN "turn_id" text;--> statement-breakpoint
 ALTER TABLE "tidemark_conversations" ADD COLUMN "turn_expires_at" bigint;--> statement-breakpoint
@@ -38,7 +55,7 @@ CREATE OR REPLACE VIEW "public"."tidemark_status" AS (
     (select status from tidemark_compactions where conversation_id = c.id order by attempt desc limit 1) as last_compaction_status,
     c.created_at as created_at, c.updated_at as updated_at,
     c.turn_id,
-    case when c.turn_expires_at > date_part('epoch', statement_timestamp()) * 1000 then 'running' when c.turn_id is not null then 'interrupted' end as turn_status,
+    case when c.turn_expires_at > date_part('epoch', statement_timestamp()) * 1000 and c.written_at <= date_part('epoch', statement_timestamp()) * 1000 + 5000 then 'running' when c.turn_id is not null then 'interrupted' end as turn_status,
     case when c.backoff_until > date_part('epoch', statement_timestamp()) * 1000 then to_timestamp(c.backoff_until / 1000.0) end as backoff_until,
     (select regexp_replace(replace(block, E'\\\\', E'\\u005c'), E'\\\\u(0000|d[89a-f]..)', E'\\\\ufffd', 'g')::jsonb #>> '{content,0,content}' from tidemark_compactions where conversation_id = c.id and status = 'applied' order by attempt desc limit 1) as summary
   from tidemark_conversations as c left join tidemark_settings as s on s.hash = c.settings_hash

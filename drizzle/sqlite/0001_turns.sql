@@ -16,11 +16,28 @@ CREATE TABLE `tidemark_turns` (
 	`fingerprint` text,
 	`options` text,
 	`replaced` text,
+	`position` integer,
+	`account` text,
+	`input` text,
 	PRIMARY KEY(`conversation_id`, `id`),
-	CONSTRAINT "tidemark_turns_status" CHECK(status in ('running', 'done', 'waiting', 'stopped', 'failed', 'interrupted'))
+	CONSTRAINT "tidemark_turns_status" CHECK(status in ('queued', 'running', 'done', 'waiting', 'stopped', 'failed', 'interrupted'))
 );
 --> statement-breakpoint
 CREATE INDEX `tidemark_turns_key` ON `tidemark_turns` (`conversation_id`,`key`,`id`) WHERE key is not null;--> statement-breakpoint
+CREATE TABLE `tidemark_stream_events` (
+	`conversation_id` text NOT NULL,
+	`turn_id` text NOT NULL,
+	`attempt` integer NOT NULL,
+	`up_to` integer NOT NULL,
+	`after_seq` integer NOT NULL,
+	`events` text NOT NULL,
+	PRIMARY KEY(`conversation_id`, `turn_id`, `attempt`, `up_to`)
+);--> statement-breakpoint
+CREATE INDEX `tidemark_turns_unfinished` ON `tidemark_turns` (`status`,`id`) WHERE finished_at is null;--> statement-breakpoint
+CREATE INDEX `tidemark_turns_queue` ON `tidemark_turns` (`conversation_id`,`position`,`id`) WHERE status = 'queued';--> statement-breakpoint
+CREATE UNIQUE INDEX `tidemark_turns_queued_key` ON `tidemark_turns` (`conversation_id`,`key`) WHERE position is not null and status <> 'failed';--> statement-breakpoint
+ALTER TABLE `tidemark_conversations` ADD `open_calls` integer;--> statement-breakpoint
+ALTER TABLE `tidemark_conversations` ADD `written_at` integer;--> statement-breakpoint
 ALTER TABLE `tidemark_archive` ADD `turn_id` text;--> statement-breakpoint
 ALTER TABLE `tidemark_conversations` ADD `turn_id` text;--> statement-breakpoint
 ALTER TABLE `tidemark_conversations` ADD `turn_expires_at` integer;--> statement-breakpoint
@@ -35,7 +52,7 @@ CREATE VIEW `tidemark_status` AS
     (select status from tidemark_compactions where conversation_id = c.id order by attempt desc limit 1) as last_compaction_status,
     strftime('%Y-%m-%d %H:%M:%f', c.created_at / 1000.0, 'unixepoch') as created_at, strftime('%Y-%m-%d %H:%M:%f', c.updated_at / 1000.0, 'unixepoch') as updated_at,
     c.turn_id,
-    case when c.turn_expires_at > (julianday('now') - julianday('1970-01-01')) * 86400000 then 'running' when c.turn_id is not null then 'interrupted' end as turn_status,
+    case when c.turn_expires_at > (julianday('now') - julianday('1970-01-01')) * 86400000 and c.written_at <= (julianday('now') - julianday('1970-01-01')) * 86400000 + 5000 then 'running' when c.turn_id is not null then 'interrupted' end as turn_status,
     case when c.backoff_until > (julianday('now') - julianday('1970-01-01')) * 86400000 then strftime('%Y-%m-%d %H:%M:%f', c.backoff_until / 1000.0, 'unixepoch') end as backoff_until,
     (select json_extract(replace(replace(replace(block, '\\', '\u005c'), '\u0000', '\ufffd'), '\ud', '\ue'), '$.content[0].content') from tidemark_compactions where conversation_id = c.id and status = 'applied' order by attempt desc limit 1) as summary
   from tidemark_conversations as c left join tidemark_settings as s on s.hash = c.settings_hash

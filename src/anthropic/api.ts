@@ -1,12 +1,22 @@
 import { TidemarkError } from "../errors.ts";
 import type { Request } from "../history/build-request.ts";
 import type { CallKind, ConversationRecord } from "../storage/records.ts";
-import { parseMetadata, type BeforeRequest, type Client, type ClientSource } from "./client.ts";
+import {
+  parseMetadata,
+  type BeforeRequest,
+  type Client,
+  type ClientSource,
+  type ConversationDetails,
+} from "./client.ts";
 import { forClient } from "./fit-to-client.ts";
 import type { Call } from "./send-request.ts";
 
 /** The conversation that a call is made for. */
 export type ConversationIdentity = Pick<ConversationRecord, "id" | "metadata" | "account" | "createdAt">;
+
+export function detailsOf({ id, metadata, account }: ConversationIdentity): ConversationDetails {
+  return { id, account: account ?? undefined, metadata: parseMetadata(metadata) };
+}
 
 /** Chooses the client for a request, and lets the application have its say. */
 export class Api {

@@ -18,6 +18,11 @@ export interface ConversationRef {
   metadata: Metadata;
 }
 
+/** A conversation, as tools and workers are told of it. */
+export interface ConversationDetails extends ConversationRef {
+  account: string | undefined;
+}
+
 /** One client, or one for each conversation, such as with a key for each tenant. */
 export type ClientSource = Client | ((conversation: ConversationRef) => Client | Promise<Client>);
 

@@ -17,6 +17,8 @@ export interface CallOptions {
   readonly signal: AbortSignal;
   readonly stream: boolean;
   readonly onEvent?: ((event: StreamEvent) => void) | undefined;
+  /** The reader cannot take back part of a reply, so a stream that has had content is not tried again. */
+  readonly cannotRestart?: boolean;
   /** Hears of each stream that broke off after the API had started to charge for it. */
   readonly onBrokenOff?: (partial: BetaMessage, requestId: string | null) => Promise<void>;
   /** Default: the client's own. */
@@ -36,7 +38,7 @@ const TOKENS_PER_TIMEOUT = 32_768;
 
 /** The only place that calls the Messages API. It uses `create` alone, which is what wrappers support best. */
 export async function sendRequest(call: Call, options: CallOptions): Promise<Outcome> {
-  const { signal, stream, onEvent, onBrokenOff, maxRetries } = options;
+  const { signal, stream, cannotRestart, onBrokenOff, maxRetries } = options;
   if (!stream) {
     try {
       const reply = await call.client.beta.messages.create(call.request, sdkOptions(signal, maxRetries));
@@ -57,7 +59,9 @@ export async function sendRequest(call: Call, options: CallOptions): Promise<Out
     // has seen part of the reply and would then see a second.
     const fault = classifyFault(error);
     const mayRetry = retries < (maxRetries ?? settingOf(call.client, "maxRetries"));
-    if (!hadOpened || !mayRetry || fault.kind !== "transient" || (onEvent && hasContent)) return outcome;
+    if (!hadOpened || !mayRetry || fault.kind !== "transient" || (cannotRestart && hasContent)) {
+      return outcome;
+    }
     await sleep(retryDelayMs(fault, retries), undefined, { signal }).catch(() => {});
     if (signal.aborted) return { ...outcome, partial: undefined };
   }

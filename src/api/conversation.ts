@@ -2,7 +2,7 @@ import { compactNow, previewCompaction, type CompactResult } from "../compaction
 import { restoreByHand, withholdByHand } from "../repair/rules/withhold.ts";
 import type { WithheldContent } from "../history/withheld.ts";
 import { entriesToSend, type Request } from "../history/build-request.ts";
-import type { Message, ToolCall } from "../history/row.ts";
+import type { Message } from "../history/row.ts";
 import type { Committer } from "../conversation/committer.ts";
 import { rewindTo, undoNewestCompaction } from "../rewind/rewind.ts";
 import { readTurns, type Turn, type TurnsOptions } from "../reports/turns.ts";
@@ -15,16 +15,20 @@ import type { ExportRecord } from "../transfer/records.ts";
 import { toCompaction, type Compaction } from "../conversation/rules/notices.ts";
 import { handOverRequest } from "../turn/rules/prepare-request.ts";
 import { dropThinking, historyToSend } from "../conversation/rules/thinking.ts";
-import { pendingCalls, requestCancel } from "../turn/rules/turn-lease.ts";
 import { unpin } from "../compaction/rules/unpin.ts";
 import { recover } from "../repair/recover.ts";
 import type { Reply } from "../turn/stored-replies.ts";
-import { TurnStream } from "../turn/turn-stream.ts";
 import { append, type Appendable } from "./append.ts";
 import { check, checkId, positive, SCHEMAS, whole } from "./check-options.ts";
 import { explain, type ExplainOptions, type Explanation } from "../reports/explain.ts";
 import { limitedToOwner, type Handle } from "./handle.ts";
-import type { AppendOptions, CompactOptions, ConversationOptions, SendOptions } from "./options.ts";
+import type {
+  AppendOptions,
+  CompactOptions,
+  ConversationOptions,
+  SendOptions,
+  EnqueueOptions,
+} from "./options.ts";
 import { plainParams, type Params } from "./params.ts";
 import { deleteConversation } from "../retention/delete.ts";
 import { send, type Input, type ParsedOutput } from "./send.ts";
@@ -38,6 +42,12 @@ import {
   type TranscriptOptions,
 } from "../reports/transcript.ts";
 import { readUsage, type ConversationUsage } from "../billing/usage.ts";
+import { TurnStream } from "../follow/turn-stream.ts";
+import { OwnSource } from "../follow/own-source.ts";
+import { follow, type FollowOptions } from "../follow/follow.ts";
+import { enqueue } from "./enqueue.ts";
+import { cancel } from "../turn/cancel.ts";
+import { isPending, openCalls, type PendingCall } from "../turn/rules/pending.ts";
 
 /** A handle on one conversation. It holds no state, so make one wherever it is needed. */
 export class Conversation {
@@ -48,6 +58,11 @@ export class Conversation {
   constructor(handle: Handle) {
     this.id = handle.id;
     this.#handle = limitedToOwner(handle);
+  }
+
+  /** @internal */
+  static handleOf(conversation: Conversation): Handle {
+    return conversation.#handle;
   }
 
   /**
@@ -78,14 +93,44 @@ export class Conversation {
    */
   stream<const P extends Params>(input?: Input, options?: SendOptions<P>): TurnStream<ParsedOutput<P>> {
     return new TurnStream(
-      (observer) =>
-        this.#call(() => send(this.#handle, input, options, observer) as Promise<Reply<ParsedOutput<P>>>),
-      (error) => this.#handle.runtime.events.emit("error", { error, conversationId: this.id }),
+      new OwnSource(
+        (observer) => this.#call(() => send(this.#handle, input, options, observer)),
+        (error) => this.#handle.runtime.events.emit("error", { error, conversationId: this.id }),
+      ),
     );
   }
 
   /**
-   * The tool calls that await approval or a result.
+   * The stream of the running turn, in whichever process it runs; null if there is none.
+   *
+   * @example
+   * ```ts
+   * const stream = await chat.follow();
+   * for await (const event of stream?.events() ?? []) console.log(event.type, event.cursor);
+   * ```
+   */
+  follow(options: FollowOptions = {}): Promise<TurnStream | null> {
+    return this.#call(() => {
+      check(SCHEMAS.follow, options, "follow");
+      return follow(this.#handle.runtime, this.id, options);
+    });
+  }
+
+  /**
+   * Stores an input for a worker to answer, after those that are already queued.
+   *
+   * @example
+   * ```ts
+   * const { turnId } = await chat.enqueue("Order 1042 has shipped. Tell the customer.", { key: "event-9" });
+   * const stream = await chat.follow({ turnId });
+   * ```
+   */
+  enqueue(input: Input, options: EnqueueOptions = {}): Promise<{ turnId: string }> {
+    return this.#call(() => enqueue(this.#handle, input, options));
+  }
+
+  /**
+   * The tool calls that have no result, each with its `state`. Those that are running now only with `running`.
    *
    * @example
    * ```ts
@@ -93,19 +138,26 @@ export class Conversation {
    * if (call) await chat.send(undefined, { decisions: { [call.id]: true } });
    * ```
    */
-  pending(): Promise<ToolCall[]> {
-    return this.#call(async (committer) => pendingCalls(await committer.read(this.id), committer.db.now()));
+  pending(options: { running?: boolean | undefined } = {}): Promise<PendingCall[]> {
+    return this.#call(async (committer) => {
+      check(SCHEMAS.pending, options, "pending");
+      const calls = openCalls(
+        await committer.read(this.id),
+        committer.db.now(),
+        this.#handle.handleOptions.params.tools,
+      );
+      return options.running ? calls : calls.filter(isPending);
+    });
   }
 
-  /** Stops the running turn, in whichever process it runs. Resolves to whether there was one. */
-  cancel(): Promise<boolean> {
-    return this.#call(async (committer) => {
-      const { cancelled, state } = await committer.transact(this.id, (draft) => ({
-        cancelled: requestCancel(draft),
-        state: draft.state,
-      }));
-      if (cancelled) this.#handle.runtime.leases.notify(this.id, state);
-      return cancelled;
+  /**
+   * Stops the running turn, in whichever process it runs, or the one with `turnId`, which may still be queued.
+   * Resolves to whether there was one.
+   */
+  cancel(options: { turnId?: string | undefined } = {}): Promise<boolean> {
+    return this.#call(() => {
+      check(SCHEMAS.cancel, options, "cancel");
+      return cancel(this.#handle.runtime, this.id, options.turnId);
     });
   }
 

@@ -22,7 +22,11 @@ import { Store } from "./store.ts";
 export async function openStore(options: StoreOptions): Promise<Store> {
   check(SCHEMAS.store, options, "openStore");
   const { database, durability = "full", schema = "migrate", leaseMs = 15_000, waitMs = 60_000 } = options;
-  const handleOptions = extendHandleOptions(baseHandleOptions(options.onSettingsChange === "keep"), options);
+  const handleOptions = extendHandleOptions(
+    baseHandleOptions(options.onSettingsChange === "keep"),
+    options,
+    "store",
+  );
   const clock = options.clock && checkedClock(options.clock);
   const storage = await openStorage(database, { durability, schema, waitMs, clock });
   return new Store(storage, handleOptions, { ...options, leaseMs, waitMs });

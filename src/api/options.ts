@@ -1,8 +1,9 @@
 import type { ToolCall } from "../history/row.ts";
 import type { BeforeRequest, ClientSource, Metadata } from "../anthropic/client.ts";
-import type { DatabaseSource } from "../storage/sources.ts";
+import type { DatabaseSource, HostTransaction } from "../storage/sources.ts";
 import type { Decision } from "../turn/rules/decisions.ts";
 import type { Params } from "./params.ts";
+import type { WhenBusy } from "../turn/turn-call.ts";
 
 /** When this returns true for a tool call, the call is left pending and the turn ends. */
 export type NeedsApproval = (call: ToolCall) => boolean | Promise<boolean>;
@@ -72,7 +73,25 @@ export interface SendOptions<P extends Params = Params> {
   decisions?: Record<string, Decision> | ReadonlyMap<string, Decision> | undefined;
   /** The most replies to ask for. Default 1,000. */
   maxIterations?: number | undefined;
+  /**
+   * If a turn is running: `"wait"` for it (default), `"steer"` it with this input, `"interrupt"` it, or
+   * `"reject"` with `busy`.
+   */
+  whenBusy?: WhenBusy | undefined;
+  /** Throws `seq_conflict` unless the conversation ends at this seq; 0 for an empty one. */
+  expectSeq?: number | undefined;
   signal?: AbortSignal | undefined;
+}
+
+export interface EnqueueOptions {
+  /** Makes a retry safe: it resolves to the same turn. */
+  key?: string | undefined;
+  /** Stored with the input. */
+  metadata?: Metadata | undefined;
+  /** Default true. With false, the input is only added to the history. */
+  reply?: boolean | undefined;
+  /** Your own open transaction. The input is queued if that commits, and only then. */
+  tx?: HostTransaction | undefined;
 }
 
 export interface AppendOptions {

@@ -1,20 +1,23 @@
+import { randomUUID } from "node:crypto";
 import { parseBetaMessage, type ExtractParsedContentFromBetaParams } from "@anthropic-ai/sdk/lib/beta-parser";
 import { acceptMessage, withFlags } from "../conversation/rules/incoming.ts";
 import { blocksOf, isToolResult, type Block } from "../history/row.ts";
 import { sendable } from "../history/sendable.ts";
 import { malformed } from "../conversation/rules/well-formed.ts";
 import type { Runtime } from "../runtime/runtime.ts";
-import { traced } from "../runtime/telemetry.ts";
 import type { NewRow } from "../conversation/rules/draft.ts";
-import { createKey } from "../conversation/rules/keys.ts";
-import type { Decision } from "../turn/rules/decisions.ts";
-import { RunningTurn } from "../turn/running-turn.ts";
+import { createKey, type Key } from "../conversation/rules/keys.ts";
+import type { Decision, Decisions } from "../turn/rules/decisions.ts";
 import type { Reply } from "../turn/stored-replies.ts";
 import type { TurnObserver } from "../turn/turn-call.ts";
 import { check, metadataJson, SCHEMAS } from "./check-options.ts";
 import type { Handle } from "./handle.ts";
 import type { NeedsApproval, SendOptions } from "./options.ts";
 import { plainParams, type Params } from "./params.ts";
+import { runTurn } from "../turn/run-turn.ts";
+import { codeOf } from "./handle-options.ts";
+import { TidemarkError } from "../errors.ts";
+import { resultIds } from "../conversation/rules/append.ts";
 
 /** Text, or the blocks of one user message. */
 export type Input = string | readonly Block[];
@@ -22,9 +25,6 @@ export type Input = string | readonly Block[];
 /** What a turn's own `output_config.format` parses to. A format set on the store or the handle gives `unknown`. */
 export type ParsedOutput<P extends Params> =
   ExtractParsedContentFromBetaParams<P> extends null ? unknown : ExtractParsedContentFromBetaParams<P>;
-
-/** High enough for any real task, yet a model that calls tools for ever is stopped. */
-const DEFAULT_MAX_ITERATIONS = 1000;
 
 export async function send(
   { id, handleOptions, runtime, background }: Handle,
@@ -40,36 +40,50 @@ export async function send(
   );
   runtime.api.assertAvailable();
 
-  const turn = new RunningTurn(runtime, background, {
+  const { needsApproval, whenBusy = "wait" } = rest;
+  if (whenBusy === "steer") assertCanSteer(input, decisions, rest);
+  // A steering call finds out what became of its message as a retry would, so it always needs a key.
+  const usedKey = key ?? (whenBusy === "steer" ? randomUUID() : undefined);
+  const code = codeOf(handleOptions);
+  const ownRule =
+    needsApproval ??
+    (!code.approval && decisions.size > 0 ? await sameToolsAsDecided(runtime, id, decisions) : undefined);
+
+  const reply = await runTurn(runtime, background, {
     id,
-    codeSettings: handleOptions.codeSettings,
+    codeSettings: code.codeSettings,
     overrides: params && plainParams(params),
-    tools: params?.tools ?? handleOptions.params.tools ?? [],
+    tools: params?.tools ?? code.tools,
+    approval: ownRule ? { needsApproval: ownRule, scope: "call" } : code.approval,
+    maxIterations: rest.maxIterations,
     input,
-    key:
-      key === undefined
-        ? undefined
-        : createKey(key, ["send", input?.content, [...decisions], rest.replaceFrom]),
+    key: usedKey === undefined ? undefined : keyOfTurn(usedKey, input, decisions, rest.replaceFrom),
     replaceFrom: rest.replaceFrom,
+    expectSeq: rest.expectSeq,
     decisions,
-    needsApproval:
-      rest.needsApproval ??
-      handleOptions.needsApproval ??
-      (decisions.size > 0 ? await sameToolsAsDecided(runtime, id, decisions) : undefined),
-    maxIterations: rest.maxIterations ?? DEFAULT_MAX_ITERATIONS,
+    whenBusy,
     signal: rest.signal,
     observer,
   });
-  const reply = await traced(
-    "turn",
-    { "gen_ai.conversation.id": id },
-    () => turn.run(),
-    ({ seq, stop_reason }) => ({
-      "tidemark.outcome": stop_reason ?? "stopped",
-      "tidemark.seq": seq,
-    }),
-  );
   return withParsedOutput(reply, params?.output_config ?? handleOptions.params.output_config);
+}
+
+/** `enqueue` makes its keys the same way, so either call can be retried as the other. */
+export function keyOfTurn(
+  key: string,
+  input: NewRow | undefined,
+  decisions: Decisions = new Map(),
+  replaceFrom?: number,
+): Key {
+  return createKey(key, ["send", input?.content, [...decisions], replaceFrom]);
+}
+
+function assertCanSteer(input: NewRow | undefined, decisions: Decisions, { replaceFrom }: SendOptions): void {
+  if (input && resultIds(input.message).length + decisions.size === 0 && replaceFrom === undefined) return;
+  throw new TidemarkError(
+    "invalid_option",
+    '`whenBusy: "steer"` needs an input, and takes no tool results, `decisions` or `replaceFrom`.',
+  );
 }
 
 /**
@@ -88,7 +102,7 @@ async function sameToolsAsDecided(
   return (call) => decided.some(({ name }) => name === call.name);
 }
 
-function acceptInput(content: Input, { pin, metadata }: SendOptions): NewRow {
+export function acceptInput(content: Input, { pin, metadata }: SendOptions): NewRow {
   const input = acceptMessage({ role: "user", content }, "The input");
   if (!sendable({ ...input, seq: 1, length: 0 }, {})) {
     throw malformed("The input", "is empty", "Pass some text or blocks, or no input to carry on");

@@ -21,6 +21,11 @@ import { prune, type PruneOptions, type PruneReport } from "../retention/prune.t
 import { search, type SearchHit, type SearchOptions } from "../search/search.ts";
 import type { ConversationInfo } from "../reports/status.ts";
 import { readStoreUsage, type UsageOptions, type UsageRow } from "../billing/usage.ts";
+import { createWorker, type RunningWorker, type WorkOptions } from "./work.ts";
+import type { Worker, WorkReport } from "../queue/worker.ts";
+import { Feeds } from "../follow/feeds.ts";
+import { Publisher } from "../follow/publisher.ts";
+import { turnIds } from "../turn/rules/turn-id.ts";
 
 const SUBSCRIPTION = z.tuple([z.enum(EVENT_NAMES), callback]);
 
@@ -49,6 +54,10 @@ export class Store {
       activity,
       arrivals: new KeyedLock(),
       waitMs: options.waitMs,
+      enqueues: new KeyedLock(),
+      newTurnId: turnIds(),
+      publisher: new Publisher(storage, activity),
+      feeds: new Feeds(committer, activity, Math.max(options.waitMs, options.leaseMs)),
     };
     this.#background = new Background();
     this.#storage = storage;
@@ -66,8 +75,36 @@ export class Store {
   conversation(id: string, options?: ConversationOptions): Conversation {
     checkId(id);
     if (options !== undefined) check(SCHEMAS.conversation, options, "conversation");
-    const handleOptions = options ? extendHandleOptions(this.#handleOptions, options) : this.#handleOptions;
+    const handleOptions = options
+      ? extendHandleOptions(this.#handleOptions, options, "handle")
+      : this.#handleOptions;
     return new Conversation({ id, handleOptions, runtime: this.#runtime, background: this.#background });
+  }
+
+  /**
+   * Runs queued turns and resumes interrupted ones, until it is stopped or the store closes. Any number may run.
+   *
+   * @example
+   * ```ts
+   * const worker = store.work({ conversation: ({ id, account }) => store.conversation(id, { account }) });
+   * await worker.stop();
+   * ```
+   */
+  work(options: WorkOptions = {}): RunningWorker {
+    check(SCHEMAS.work, options, "work");
+    const worker = this.#worker(options);
+    const done = this.#runtime.activity.track(() => worker.run("stopped"));
+    return {
+      async stop() {
+        worker.stop();
+        await done;
+      },
+    };
+  }
+
+  /** Does what `work` does until nothing is left, for cron and serverless. */
+  workOnce(options: WorkOptions = {}): Promise<WorkReport> {
+    return this.#call(SCHEMAS.work, options, "workOnce", () => this.#worker(options).run("nothing_left"));
   }
 
   /**
@@ -170,6 +207,10 @@ export class Store {
     this.#closed ??= this.#shutDown();
     const { timeoutMs } = options;
     await (timeoutMs === undefined ? this.#closed : this.#runtime.activity.hurry(this.#closed, timeoutMs));
+  }
+
+  #worker(options: WorkOptions): Worker {
+    return createWorker(this.#runtime, options, ({ id }) => this.conversation(id));
   }
 
   #call<T>(schema: z.ZodType, options: unknown, name: string, work: () => Promise<T>): Promise<T> {

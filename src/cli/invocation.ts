@@ -1,6 +1,6 @@
 import type { Command } from "commander";
 import type { Conversation, DatabaseSource, Store, StoreOptions } from "../index.ts";
-import { loadConfig, type Config } from "./config.ts";
+import { loadConfig, type Config, type ConfigModule } from "./config.ts";
 import { describeFailure, noSuchConversation, UsageError } from "./failure.ts";
 import { interruption } from "./interruption.ts";
 import { note, print, printJson } from "./terminal/output.ts";
@@ -23,12 +23,14 @@ interface Needs {
 export class Invocation {
   readonly json: boolean;
   readonly config: Config;
+  readonly conversation: ConfigModule["conversation"];
   readonly database: DatabaseSource | undefined;
   #store: Store | undefined;
 
-  constructor(options: GlobalOptions, config: Config) {
+  constructor(options: GlobalOptions, { options: config, conversation }: ConfigModule) {
     this.json = options.json ?? false;
     this.config = config;
+    this.conversation = conversation;
     this.database = options.database ?? config.database ?? process.env.TIDEMARK_DATABASE;
   }
 
@@ -67,7 +69,10 @@ export function action<Args extends unknown[]>(
 ): (this: Command, ...args: Args) => Promise<void> {
   return async function (...args) {
     const options = this.optsWithGlobals<GlobalOptions>();
-    const run = new Invocation(options, options.config === undefined ? {} : await loadConfig(options.config));
+    const run = new Invocation(
+      options,
+      options.config === undefined ? { options: {} } : await loadConfig(options.config),
+    );
     try {
       await work(run, ...args);
     } finally {

@@ -16,10 +16,11 @@ import { addUi } from "./commands/ui.ts";
 import { addUsage } from "./commands/usage.ts";
 import { hidePasswords } from "./failure.ts";
 import { safeText } from "./terminal/safe-text.ts";
+import { addWork } from "./commands/work.ts";
 
 const COMMANDS = {
   "Read:": [addStatus, addList, addShow, addExplain, addSearch, addUsage, addUi],
-  "Talk and compact:": [addChat, addCompact, addUndo, addSweep],
+  "Talk and compact:": [addChat, addCompact, addUndo, addSweep, addWork],
   "Move:": [addImport, addExport],
   "Maintain:": [addPrune, addDelete, addVacuum, addSchema, addCheck],
 };

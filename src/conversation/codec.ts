@@ -74,6 +74,8 @@ export function encodeSnapshot(draft: Draft): Snapshot & { conversation: Convers
     turnId: state.turn?.id ?? null,
     turnExpiresAt: state.turn?.expiresAt ?? null,
     backoffUntil: state.backoff?.until ?? null,
+    openCalls: history.openCalls.length,
+    writtenAt: now,
     state: before && state === base.state ? before.state : JSON.stringify(state),
     createdAt: before?.createdAt ?? draft.times?.createdAt ?? now,
     // Bookkeeping is not activity: a sweep must not make an idle conversation look busy.

@@ -11,6 +11,7 @@ import { KeyedLock } from "./keyed-lock.ts";
 import { assertOwner, isOwner, ownedSql, type Owner } from "./owner.ts";
 import { SnapshotCache } from "./snapshot-cache.ts";
 import { countTokens } from "../runtime/telemetry.ts";
+import { followClockBack, isFromTheFuture } from "./rules/clock.ts";
 
 /**
  * Changes a draft, and may run more than once. It may first read more of the conversation from `db`:
@@ -96,6 +97,12 @@ export class Committer {
       const cached = this.cached(id);
       for (let snapshot = cached ?? (await this.read(id)); ;) {
         const draft = new Draft(snapshot, storage.now());
+        if (snapshot.conversation && isFromTheFuture(snapshot.conversation, draft.now)) {
+          followClockBack(draft);
+          await this.#commit(draft);
+          snapshot = await this.read(id);
+          continue;
+        }
         const version = snapshot.conversation?.version;
         let result: T;
         let mayBeStale = snapshot === cached;

@@ -3,6 +3,7 @@ import { TidemarkError } from "../errors.ts";
 import { selectConversation } from "../storage/queries/conversations.ts";
 import type { ConversationRecord } from "../storage/records.ts";
 import type { Sql } from "../storage/storage.ts";
+import { selectQueue } from "../storage/queries/queue.ts";
 
 /** The conversation that a handle is on, and the account that it must belong to. */
 export interface Owner {
@@ -20,14 +21,17 @@ export function assertOwner<T extends ConversationRecord | undefined>(
   conversation: T,
 ): T {
   if (isOwner(owner, conversation)) return conversation;
-  const [problem, remedy] =
-    conversation!.account === null
-      ? ["has no account", "Assign one with update({ account }), from a handle that names none"]
-      : [
-          "belongs to another account, or would",
-          "Check that ids cannot collide across accounts, and move one only from a handle that names none",
-        ];
-  throw new TidemarkError(
+  throw accountMismatch(conversation!.account !== null);
+}
+
+export function accountMismatch(hasAccount = true): TidemarkError {
+  const [problem, remedy] = hasAccount
+    ? [
+        "belongs to another account, or would",
+        "Check that ids cannot collide across accounts, and move one only from a handle that names none",
+      ]
+    : ["has no account", "Assign one with update({ account }), from a handle that names none"];
+  return new TidemarkError(
     "account_mismatch",
     `This conversation ${problem}, so this handle cannot reach it. ${remedy}.`,
   );
@@ -35,8 +39,13 @@ export function assertOwner<T extends ConversationRecord | undefined>(
 
 /** The database as a handle with an account gets it: no statement runs unless the conversation is its own. */
 export function ownedSql(db: Sql, owner: Owner): Sql {
-  const ownRow = async (): Promise<ConversationRecord | undefined> =>
-    assertOwner(owner, await selectConversation(db, owner.id));
+  const ownRow = async (): Promise<ConversationRecord | undefined> => {
+    const conversation = await selectConversation(db, owner.id);
+    // Until a conversation exists, it belongs to whoever has queued a turn for it.
+    const [queued] = conversation ? [] : await selectQueue(db, owner.id, 1);
+    if (queued && queued.account !== owner.account) throw accountMismatch(queued.account !== null);
+    return assertOwner(owner, conversation);
+  };
   return {
     dialect: db.dialect,
     now: () => db.now(),

@@ -21,7 +21,7 @@ export function capture<T>(
     const json = JSON.stringify(value);
     // A UTF-16 unit takes at most three bytes, so most values need no exact count.
     if (json.length * 3 > maxBytes && Buffer.byteLength(json) > maxBytes) {
-      const limit = `${maxBytes / 1024 / 1024} MiB`;
+      const limit = maxBytes < 2 ** 20 ? `${maxBytes / 1024} KiB` : `${maxBytes / 2 ** 20} MiB`;
       throw new TidemarkError("limit_exceeded", `${subject} is larger than ${limit}. Shorten or split it.`);
     }
     return { json, copy: parseFrozen<T>(json) };

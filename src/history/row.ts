@@ -32,6 +32,10 @@ export interface RowFlags {
   readonly restates?: readonly number[];
   /** The first row written under an idempotency key: what the call held, and how many rows an append wrote. */
   readonly keyed?: { readonly fingerprint: string; readonly count?: number };
+  /** On a reply that left calls pending: those that await approval. The others await a result. */
+  readonly awaitsApproval?: readonly string[];
+  /** The calls whose results in this row are denials. */
+  readonly denied?: readonly string[];
   /** Only in format 1: the last row of a turn that ran to its end. */
   readonly endsTurn?: true;
   /** Only on the summary's row: what the summary stands in for. */

@@ -102,10 +102,19 @@ function* ledgerProblems({ rows, state }: Snapshot, ledger: CompactionRecord[]):
 
 async function turnProblems(db: Sql, { id, state }: Snapshot): Promise<string[]> {
   const unfinished: string[] = [];
-  for await (const turn of scanTurns(db, id)) if (turn.finishedAt === null) unfinished.push(turn.id);
-  return unfinished.join() === (state.turn?.id ?? "")
-    ? []
-    : ["tidemark_turns and the conversation disagree on which turn is running."];
+  const queued = new Set<string>();
+  for await (const turn of scanTurns(db, id)) {
+    if (turn.status === "queued") queued.add(turn.id);
+    else if (turn.finishedAt === null) unfinished.push(turn.id);
+  }
+  const problems = [];
+  if (unfinished.join() !== (state.turn?.id ?? "")) {
+    problems.push("tidemark_turns and the conversation disagree on which turn is running.");
+  }
+  if (state.steering?.some((message) => !queued.has(message.id))) {
+    problems.push("A steering message is missing from tidemark_turns.");
+  }
+  return problems;
 }
 
 function* pairingProblems({ rows, state }: Snapshot): Generator<string> {

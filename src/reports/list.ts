@@ -16,6 +16,8 @@ export interface ListOptions {
   idPrefix?: string | undefined;
   /** Only those that a sweep would take, now or once their back-off ends; the longest due first. */
   due?: boolean | undefined;
+  /** Only those whose turn lost its process, and can be resumed. */
+  interrupted?: boolean | undefined;
   /** By `"id"` (default), or the `"newest"` created first. */
   order?: "id" | "newest" | undefined;
   /** Default 100. */
@@ -34,7 +36,8 @@ export const DEFAULT_PAGE_SIZE = 100;
 
 export async function list(committer: Committer, options: ListOptions): Promise<Page<ConversationInfo>> {
   const { db } = committer;
-  const { due, order: wanted = "id", limit = DEFAULT_PAGE_SIZE, cursor, ...filter } = options;
+  const { due, order: wanted = "id", limit = DEFAULT_PAGE_SIZE, cursor, interrupted, ...given } = options;
+  const filter = { ...given, interruptedAt: interrupted ? db.now() : undefined };
   const order = due ? "due" : wanted;
   const after = cursor === undefined ? undefined : parseCursor(cursor);
   // These have no index and may pass over most of the table, which is then read in steps.

@@ -6,7 +6,8 @@ import type { CompactionStatus, ConversationRecord } from "../storage/records.ts
 import { thresholdOf } from "../compaction/rules/due.ts";
 import { sizeOf } from "../conversation/rules/draft.ts";
 import type { Snapshot, State } from "../conversation/rules/snapshot.ts";
-import { liveTurn, pendingCalls } from "../turn/rules/turn-lease.ts";
+import { holdsTurn } from "../turn/rules/turn-lease.ts";
+import { isPending, openCalls } from "../turn/rules/pending.ts";
 
 /** What is known from the conversation row alone, without reading any message. */
 export interface ConversationInfo {
@@ -22,6 +23,8 @@ export interface ConversationInfo {
   /** Whether it has reached that size. */
   due: boolean;
   turnRunning: boolean;
+  /** Its turn lost its process, and can be resumed. */
+  turnInterrupted: boolean;
   compacting: boolean;
   /** Until when automatic compaction is held back. */
   backoffUntil: Date | null;
@@ -60,6 +63,7 @@ export function toInfo(
   const size = sizeOf({ conversation, state });
   const threshold = settings && thresholdOf(state, settings);
   const { compactionLease: lease, backoff, lastAttempt } = state;
+  const turnRunning = conversation !== undefined && holdsTurn(conversation, now);
   return {
     id,
     metadata: parseMetadata(conversation?.metadata ?? null),
@@ -69,7 +73,8 @@ export function toInfo(
     contextBytes: size.bytes,
     atTokens: threshold?.tokens ?? null,
     due: threshold !== undefined && share(size, threshold) >= 1,
-    turnRunning: liveTurn(state, now) !== undefined,
+    turnRunning,
+    turnInterrupted: state.turn !== undefined && !turnRunning,
     compacting: lease !== undefined && lease.expiresAt > now,
     backoffUntil: backoff && backoff.until > now ? new Date(backoff.until) : null,
     lastCompaction: lastAttempt ? { status: lastAttempt.status, at: new Date(lastAttempt.at) } : null,
@@ -86,6 +91,6 @@ export function toStatus(snapshot: Snapshot, now: number): Status {
     seq: tipSeq(rows),
     watermark: coverageOf(rows)?.watermark ?? 0,
     liveMessages: rows.length - (rows[0]?.seq === SUMMARY_SEQ ? 1 : 0),
-    pendingCalls: pendingCalls(snapshot, now).length,
+    pendingCalls: openCalls(snapshot, now).filter(isPending).length,
   };
 }

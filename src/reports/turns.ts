@@ -2,8 +2,9 @@ import type { Committer } from "../conversation/committer.ts";
 import { selectConversation } from "../storage/queries/conversations.ts";
 import { selectTurns } from "../storage/queries/turns.ts";
 import type { TurnRecord, TurnStatus } from "../storage/records.ts";
+import { holdsTurn } from "../turn/rules/turn-lease.ts";
 
-/** One call of `send` or `stream`, from its input to its last reply. */
+/** One call of `send`, `stream` or `enqueue`, from its input to its last reply. */
 export interface Turn {
   id: string;
   /** `waiting` for an approval or a result, `stopped` by the user, or `interrupted` by a crash or a shutdown. */
@@ -12,12 +13,12 @@ export interface Turn {
   inputSeq: number | null;
   /** The last row that it wrote; null if it wrote none. */
   lastSeq: number | null;
-  /** 1, and one more each time that it was resumed. */
+  /** How often it has been started: 0 while it is queued, and one more each time that it is resumed. */
   attempts: number;
   /** Why it failed. */
   error: string | null;
   createdAt: Date;
-  /** Null while it runs, and while it is interrupted and can be resumed. */
+  /** Null while it is queued or runs, and while it is interrupted and can be resumed. */
   finishedAt: Date | null;
 }
 
@@ -38,8 +39,7 @@ export async function readTurns({ db }: Committer, id: string, options: TurnsOpt
   const conversation = records.some(({ status }) => status === "running")
     ? await selectConversation(db, id)
     : undefined;
-  const interruptedId =
-    (conversation?.turnExpiresAt ?? Infinity) <= db.now() ? conversation?.turnId : undefined;
+  const interruptedId = conversation && !holdsTurn(conversation, db.now()) ? conversation.turnId : undefined;
   return records.map((record) =>
     toTurn(record.id === interruptedId ? { ...record, status: "interrupted" } : record),
   );

@@ -8,9 +8,11 @@ import {
   type MetadataFilter,
 } from "../storage/queries/conversations.ts";
 import type { ConversationRecord } from "../storage/records.ts";
-import { liveTurn } from "../turn/rules/turn-lease.ts";
+import { holdsTurn } from "../turn/rules/turn-lease.ts";
 import { rollBackInterruptedEdit } from "../rewind/roll-back.ts";
 import { deleteIfUnchanged } from "./delete.ts";
+import { selectQueue } from "../storage/queries/queue.ts";
+import { deleteAbandonedEvents } from "../storage/queries/stream-events.ts";
 
 export interface PruneOptions {
   /** Deletes whole conversations that have had no new message for this long. */
@@ -37,8 +39,10 @@ export async function prune(runtime: Runtime, options: PruneOptions): Promise<Pr
   const { idleMs, archivedMs, metadata, dryRun = false, signal, onProgress } = options;
   const now = db.now();
   const idleSince = idleMs === undefined ? undefined : now - idleMs;
-  const isIdle = (conversation: ConversationRecord): boolean =>
-    conversation.updatedAt <= (idleSince ?? -Infinity) && !liveTurn(parseState(conversation.state), db.now());
+  const isIdle = async (conversation: ConversationRecord): Promise<boolean> =>
+    conversation.updatedAt <= (idleSince ?? -Infinity) &&
+    !holdsTurn(conversation, db.now()) &&
+    (await selectQueue(db, conversation.id)).every(({ createdAt }) => createdAt <= idleSince!);
 
   const report: PruneReport = { conversations: 0, messages: 0, stopped: "done" };
   const advance = (messages: number): boolean => {
@@ -48,13 +52,16 @@ export async function prune(runtime: Runtime, options: PruneOptions): Promise<Pr
     return report.stopped === "done";
   };
   if (!advance(0)) return report;
+  if (!dryRun) await deleteAbandonedEvents(db);
 
   for await (const conversation of idleSince === undefined
     ? []
     : scanConversations(db, { metadata, idleSince }, "id")) {
     const messages = await countRows(db, conversation.id);
     // The commit fails if the conversation has come back to life since it was read.
-    if (!isIdle(conversation) || !(dryRun || (await deleteIfUnchanged(runtime, conversation)))) continue;
+    if (!(await isIdle(conversation)) || !(dryRun || (await deleteIfUnchanged(runtime, conversation)))) {
+      continue;
+    }
     report.conversations++;
     if (!advance(messages)) return report;
   }
@@ -64,7 +71,7 @@ export async function prune(runtime: Runtime, options: PruneOptions): Promise<Pr
     { metadata, archivedBefore: now - archivedMs },
     "id",
   )) {
-    if (dryRun && isIdle(conversation)) continue;
+    if (dryRun && (await isIdle(conversation))) continue;
     for await (const count of pruneArchive(runtime, conversation.id, now - archivedMs, dryRun)) {
       if (!advance(count)) return report;
     }
@@ -91,7 +98,7 @@ async function* pruneArchive(
     const before = parseState(conversation.state);
     // An edit has rows in the archive that it will want back if it fails.
     if (before.turn?.editing) {
-      if (dryRun || liveTurn(before, db.now())) return;
+      if (dryRun || holdsTurn(conversation, db.now())) return;
       await rollBackInterruptedEdit(committer, id);
       continue;
     }

@@ -4,7 +4,7 @@ import type { Snapshot } from "../conversation/rules/snapshot.ts";
 import { selectCompactions } from "../storage/queries/ledger.ts";
 import { selectTurn } from "../storage/queries/turns.ts";
 import type { Sql } from "../storage/storage.ts";
-import { endTurn } from "../turn/rules/turn-lease.ts";
+import { endTurn, holdsTurn } from "../turn/rules/turn-lease.ts";
 import { readRows } from "./restore-plan.ts";
 import { revertEdit, type EditRecord } from "./rules/edit.ts";
 import {
@@ -57,8 +57,8 @@ export async function readBetweenEdits(committer: Committer, id: string): Promis
   for (let polls = 0; ; polls++) {
     const snapshot = await committer.read(id);
     if (!snapshot.state.turn?.editing) return snapshot;
-    if (hasInterruptedEdit(snapshot.state, committer.db.now())) await rollBackInterruptedEdit(committer, id);
-    else await committer.nextChange(id, polls);
+    if (holdsTurn(snapshot.conversation!, committer.db.now())) await committer.nextChange(id, polls);
+    else await rollBackInterruptedEdit(committer, id);
   }
 }
 

@@ -34,6 +34,12 @@ export class Activity {
     return this.track(work);
   }
 
+  /** Runs one step of work that `close()` does not wait for, such as following a turn. */
+  untilClosed<T>(work: () => Promise<T>): Promise<T> {
+    const isClosed = this.interrupted.aborted || (this.closing.aborted && this.#running === 0);
+    return isClosed ? Promise.reject(closed()) : this.track(work);
+  }
+
   async track<T>(work: () => Promise<T>): Promise<T> {
     this.#running++;
     try {

@@ -6,6 +6,8 @@ import type { Api, ConversationIdentity } from "../anthropic/api.ts";
 import type { Committer } from "../conversation/committer.ts";
 import type { Events } from "./events.ts";
 import type { Leases } from "../conversation/leases.ts";
+import type { Feeds } from "../follow/feeds.ts";
+import type { Publisher } from "../follow/publisher.ts";
 
 /** The services of one open store, which turns, compactions and sweeps share. */
 export interface Runtime {
@@ -17,6 +19,11 @@ export interface Runtime {
   /** Keeps the calls that wait for a turn in the order in which they were made, each for up to `waitMs`. */
   readonly arrivals: KeyedLock;
   readonly waitMs: number;
+  /** Does the same for `enqueue`, which waits for no turn. */
+  readonly enqueues: KeyedLock;
+  readonly newTurnId: (now: number, random: string) => string;
+  readonly publisher: Publisher;
+  readonly feeds: Feeds;
 }
 
 export function identityOf({ id, metadata, account, base, now }: Draft): ConversationIdentity {

@@ -6,7 +6,18 @@ export const ROLES = ["user", "assistant", "system"] as const;
 export const ARCHIVE_REASONS = ["summarized", "rewound", "failed"] as const;
 export const COMPACTION_STATUSES = ["running", "applied", "no_summary", "failed", "stale", "undone"] as const;
 
-export const TURN_STATUSES = ["running", "done", "waiting", "stopped", "failed", "interrupted"] as const;
+export const TURN_STATUSES = [
+  "queued",
+  "running",
+  "done",
+  "waiting",
+  "stopped",
+  "failed",
+  "interrupted",
+] as const;
+
+/** A row that was written later than this after "now" shows that the clock has been set back. */
+export const CLOCK_SLACK_MS = 5000;
 
 export type Role = (typeof ROLES)[number];
 /** Why a message left the live history. */
@@ -40,6 +51,10 @@ export interface ConversationRecord {
   readonly turnId: string | null;
   readonly turnExpiresAt: number | null;
   readonly backoffUntil: number | null;
+  /** How many tool calls have no result, which holds up the queue. Null in a row last written by 0.1.0. */
+  readonly openCalls: number | null;
+  /** The time of the last commit, which shows when the clock has been set back. Null likewise. */
+  readonly writtenAt: number | null;
   readonly state: string;
   readonly createdAt: number;
   readonly updatedAt: number;
@@ -102,7 +117,7 @@ export interface CompactionRecord {
 }
 
 export interface TurnRecord {
-  /** A conversation's turns sort by it, in the order in which they began. */
+  /** A conversation's turns sort by it, in the order in which they were accepted. */
   readonly id: string;
   readonly status: TurnStatus;
   readonly inputSeq: number | null;
@@ -120,8 +135,17 @@ export interface TurnRecord {
   /** What it takes to resume it and to roll back its edit. Both are cleared when it ends. */
   readonly options: string | null;
   readonly replaced: string | null;
+  /** Only for a turn that was queued: its place in line, and the account of the handle that queued it. */
+  readonly position: number | null;
+  readonly account: string | null;
   readonly createdAt: number;
   readonly finishedAt: number | null;
+}
+
+/** A turn's row with the column that most reads leave out, because it may be large. */
+export interface WholeTurnRecord extends TurnRecord {
+  /** The JSON of its input, until that is in the history. */
+  readonly input: string | null;
 }
 
 export interface UsageRecord {
@@ -143,8 +167,8 @@ export type Write =
   | { readonly kind: "insertArchived"; readonly records: readonly TranscriptRecord[] }
   | { readonly kind: "openCompaction"; readonly record: CompactionRecord }
   | { readonly kind: "updateCompaction"; readonly id: string; readonly changes: Partial<CompactionRecord> }
-  | { readonly kind: "openTurn"; readonly record: TurnRecord }
-  | { readonly kind: "updateTurn"; readonly id: string; readonly changes: Partial<TurnRecord> }
+  | { readonly kind: "openTurn"; readonly record: WholeTurnRecord }
+  | { readonly kind: "updateTurn"; readonly id: string; readonly changes: Partial<WholeTurnRecord> }
   | { readonly kind: "usage"; readonly record: UsageRecord }
   | { readonly kind: "settings"; readonly hash: string; readonly json: string }
   | PortableWrite;
@@ -185,6 +209,9 @@ export type PortableWrite =
   | { readonly kind: "index"; readonly entries: readonly { readonly seq: number; readonly terms: string }[] }
   /** Closes a batch's item, in the commit that applies its result. */
   | { readonly kind: "collect"; readonly compactionId: string }
+  /** Deletes a queued turn whose input has become part of another. */
+  | { readonly kind: "deleteTurn"; readonly id: string }
+  | { readonly kind: "deleteStreamEvents" }
   | { readonly kind: "prune"; readonly through: number }
   | { readonly kind: "erase" };
 
@@ -207,6 +234,8 @@ export const GROWING = [
   "updatedAt",
   "turnId",
   "turnExpiresAt",
+  "openCalls",
+  "writtenAt",
   "state",
 ] as const;
 

@@ -32,3 +32,14 @@ export interface PGlite {
 
 /** A path, `":memory:"`, a `postgres://` URL, or a connection of the host's. With Drizzle, pass `db.$client`. */
 export type DatabaseSource = string | SqliteDatabase | PgPool | PGlite;
+
+/** A pg client, a PGlite transaction, or your own wrapper. It returns the rows, or `{ rows }`. */
+export interface Queryable {
+  query(text: string, values: never[]): unknown;
+}
+
+/** A Drizzle transaction: on PostgreSQL it has `execute`, and on SQLite `all`. */
+export type DrizzleTransaction = { execute(query: never): unknown } | { all(query: never): unknown };
+
+/** A transaction that the application has open, on the store's own database. */
+export type HostTransaction = SqliteDatabase | DrizzleTransaction | Queryable;

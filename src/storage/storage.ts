@@ -1,5 +1,6 @@
 import type { SQL } from "drizzle-orm";
 import type { Commit, ConversationRecord, LiveRecord } from "./records.ts";
+import type { HostTransaction } from "./sources.ts";
 
 /**
  * All that a dialect provides. It decides nothing: it reads snapshots, applies commits, and runs the
@@ -60,6 +61,10 @@ export interface Dialect {
   startsWith(column: SQL, prefix: string): SQL;
   /** Whether a text column is one of the values. */
   oneOf(column: SQL, values: readonly string[]): SQL;
+  /** A table named `given` that has these rows, each as a JSON array in its column `value`. */
+  given(rows: readonly (readonly unknown[])[]): SQL;
+  /** Runs a query in the host's transaction. Where the driver is synchronous, so is this. */
+  runInHostTransaction<T>(transaction: HostTransaction, query: SQL): T[] | Promise<T[]>;
 }
 
 /** The full-text index: `tidemark_search`, with a row for each message. @internal */

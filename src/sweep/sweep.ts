@@ -20,6 +20,7 @@ import { collectBatches } from "./collect-batches.ts";
 import { detailOf, Tally, type SweepProgressListener } from "./tally.ts";
 import { BatchSubmitter } from "./submit-batches.ts";
 import { Throttle } from "./throttle.ts";
+import { tidyUp } from "./tidy-up.ts";
 
 export interface SweepOptions {
   /** Compacts conversations of at least this size. Without it, each is due by its own stored policy. */
@@ -97,6 +98,7 @@ class Sweep {
     let cutShort = false;
     try {
       if (!this.#options.dryRun) {
+        await tidyUp(this.#runtime.committer);
         await collectBatches(this.#runtime, this.#job, this.#tally, this.#stopper.signal);
       }
       for await (const conversation of this.#candidates()) {

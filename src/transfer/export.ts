@@ -6,7 +6,7 @@ import type { Committer } from "../conversation/committer.ts";
 import { selectConversation, selectSettingsUsed } from "../storage/queries/conversations.ts";
 import { selectCompactions } from "../storage/queries/ledger.ts";
 import { scanRows } from "../storage/queries/transcript.ts";
-import { scanTurns } from "../storage/queries/turns.ts";
+import { scanTurns, selectInput } from "../storage/queries/turns.ts";
 import { readBetweenEdits } from "../rewind/roll-back.ts";
 import { scanUsage } from "../storage/queries/usage.ts";
 import type {
@@ -17,6 +17,12 @@ import type {
 } from "../storage/records.ts";
 import type { Snapshot } from "../conversation/rules/snapshot.ts";
 import { FORMAT_VERSION, type ExportRecord, type RecordOf } from "./records.ts";
+import { selectQueue } from "../storage/queries/queue.ts";
+import { parseInput } from "../turn/rules/queued-input.ts";
+import { isForeign } from "../turn/rules/queued-turn.ts";
+import { steeringOf } from "../turn/rules/steering.ts";
+import { optionsOf } from "../turn/rules/turn-options.ts";
+import type { NewRow } from "../conversation/rules/draft.ts";
 
 /** Streams a conversation as of its start. For a fork, `through` leaves out later rows, and the bill. */
 export async function* exportConversation(
@@ -25,9 +31,15 @@ export async function* exportConversation(
   through?: number,
 ): AsyncGenerator<ExportRecord> {
   const { db } = committer;
+  // Read before the snapshot, so that a turn which starts between the two is not missed by both.
+  const queued = through === undefined ? await selectQueue(db, id) : [];
   const snapshot = await readBetweenEdits(committer, id);
   const { conversation, state } = snapshot;
   if (!conversation) throw notFound(id);
+  const queue = queued.filter(
+    (turn) => !isForeign(turn, conversation) && steeringOf(state, turn.id)?.seq === undefined,
+  );
+  const queuedIds = new Set(queue.map((turn) => turn.id));
   yield toHeader(snapshot, conversation);
 
   for (const { hash, json } of await selectSettingsUsed(db, id)) {
@@ -41,15 +53,22 @@ export async function* exportConversation(
     yield* page.map(toMessageRecord);
   }
   for await (const record of scanTurns(db, id)) {
-    if (record.id <= (state.lastTurnId ?? "")) yield toTurnRecord(record, state.turn?.id, conversation);
+    if (record.status === "queued") continue;
+    // A queued turn that has started since is in neither the snapshot nor the queue any more.
+    if (queuedIds.has(record.id)) throw changed();
+    const hadBegun =
+      record.startSeq < conversation.lastSeq ||
+      record.id <= (state.lastTurnId ?? "") ||
+      record.lastSeq === null;
+    if (hadBegun) yield toTurnRecord(record, state.turn?.id, conversation);
+  }
+  for (const turn of queue) {
+    const input = await selectInput(db, id, turn.id);
+    if (input === null) throw changed();
+    yield toQueuedRecord(turn, parseInput(input));
   }
   // No transaction can stay open while the reader takes its time, so the rows must be known not to have moved.
-  if ((await selectConversation(db, id))?.epoch !== conversation.epoch) {
-    throw new TidemarkError(
-      "conversation_changed",
-      "The conversation was compacted, rewound, pruned or deleted while it was being read. Try again.",
-    );
-  }
+  if ((await selectConversation(db, id))?.epoch !== conversation.epoch) throw changed();
 
   for await (const { account, kind, model, requestId, usage, createdAt } of through === undefined
     ? scanUsage(db, id)
@@ -65,6 +84,13 @@ export async function* exportConversation(
     };
   }
   yield { type: "end" };
+}
+
+function changed(): TidemarkError {
+  return new TidemarkError(
+    "conversation_changed",
+    "The conversation was compacted, rewound, pruned or deleted while it was being read, or its queue moved. Try again.",
+  );
 }
 
 function toHeader({ state, rows }: Snapshot, conversation: ConversationRecord): RecordOf<"conversation"> {
@@ -103,19 +129,42 @@ function toCompactionRecord(record: CompactionRecord): RecordOf<"compaction"> {
 
 /** No process runs a turn of the copy, so the one that was running when the export began is interrupted there. */
 function toTurnRecord(
-  { options: _options, replaced: _replaced, ...record }: TurnRecord,
+  {
+    options: _options,
+    replaced: _replaced,
+    position: _position,
+    account: _account,
+    status,
+    ...record
+  }: TurnRecord,
   runningId: string | undefined,
   { lastSeq, updatedAt }: ConversationRecord,
 ): RecordOf<"turn"> {
   const turn = {
     type: "turn" as const,
     ...record,
-    status: record.id === runningId || record.status === "running" ? "interrupted" : record.status,
+    status: record.id === runningId || status === "running" || status === "queued" ? "interrupted" : status,
     tipSeq: record.tipSeq ?? record.lastSeq,
     createdAt: toTime(record.createdAt),
     finishedAt: toTime(record.finishedAt ?? updatedAt),
   };
   return turnUpTo(turn, lastSeq);
+}
+
+function toQueuedRecord(turn: TurnRecord, { message, metadata, flags }: NewRow): RecordOf<"queued"> {
+  const { id, key, fingerprint, position, createdAt } = turn;
+  return {
+    type: "queued",
+    id,
+    position: position!,
+    message,
+    metadata: parse(metadata ?? null),
+    pinned: flags.pinned === true,
+    options: omit(optionsOf(turn), "conversationMetadata") as RecordOf<"queued">["options"],
+    key,
+    fingerprint,
+    createdAt: toTime(createdAt),
+  };
 }
 
 /** A turn without the rows that come after `seq`. */

@@ -2,7 +2,8 @@ import { z } from "zod";
 import { WITHHELD_REASONS } from "../history/withheld.ts";
 import { ARCHIVE_REASONS, COMPACTION_STATUSES, ROLES, TURN_STATUSES } from "../storage/records.ts";
 
-// The export format: a header, then settings, compactions, messages, turns and usage, then an end marker.
+// The export format: a header, then settings, compactions, messages, turns, queued turns and usage, then
+// an end marker.
 
 export const FORMAT_VERSION = 2;
 
@@ -137,7 +138,7 @@ const turnId = z.guid().lowercase();
 const turn = z.object({
   type: z.literal("turn"),
   id: turnId,
-  status: z.enum(TURN_STATUSES).exclude(["running"]),
+  status: z.enum(TURN_STATUSES).exclude(["queued", "running"]),
   inputSeq: seq.nullable(),
   lastSeq: seq.nullable(),
   startSeq: seq,
@@ -148,6 +149,25 @@ const turn = z.object({
   fingerprint: storable.max(64).nullable(),
   createdAt: time,
   finishedAt: time,
+});
+
+const queuedTurn = turn.pick({ id: true, key: true, fingerprint: true, createdAt: true }).extend({
+  type: z.literal("queued"),
+  position: seq,
+  message: z.unknown(),
+  metadata: object.nullable(),
+  pinned: z.boolean(),
+  /** What it is to be run with; see `TurnOptions`. */
+  options: z
+    .object({
+      params: object,
+      handleParams: object,
+      maxIterations: seq.min(1),
+      approval: z.object({ scope: z.enum(["store", "handle", "call"]), source: z.string() }),
+      runnable: z.array(z.string()),
+      noReply: z.literal(true),
+    })
+    .partial(),
 });
 
 const plainMessage = z.object({
@@ -173,6 +193,8 @@ const message = plainMessage.extend({
       /** On a repeated copy: the seqs of the persistent messages that it repeats. */
       restates: z.array(seq),
       keyed: z.object({ fingerprint: z.string(), count: seq.optional() }),
+      awaitsApproval: z.array(z.string()),
+      denied: z.array(z.string()),
       endsTurn: z.literal(true),
     })
     .partial()
@@ -209,6 +231,7 @@ export const ExportRecord = z.discriminatedUnion("type", [
   settings,
   compaction,
   turn,
+  queuedTurn,
   message,
   usage,
   z.object({ type: z.literal("end") }),

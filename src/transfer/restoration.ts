@@ -1,12 +1,12 @@
 import { randomUUID } from "node:crypto";
 import { TidemarkError } from "../errors.ts";
-import { acceptStoredMessage, type Envelope } from "../conversation/rules/incoming.ts";
+import { acceptStoredMessage, type Envelope, withFlags } from "../conversation/rules/incoming.ts";
 import { capture } from "../history/json.ts";
 import { NO_FLAGS, type RowFlags, type Message } from "../history/row.ts";
 import { createSettings, type StoredSettings } from "../history/settings.ts";
 import { LIMITS } from "../limits.ts";
 import type { CompactionRecord, TranscriptRecord } from "../storage/records.ts";
-import { insertChecked } from "../conversation/rules/append.ts";
+import { insertChecked, resultIds } from "../conversation/rules/append.ts";
 import { toUsageRecord } from "../billing/rules/bills.ts";
 import { toRecord, type Draft, type NewRow } from "../conversation/rules/draft.ts";
 import { summaryRowFrom, coverageIn } from "../rewind/rules/rewind.ts";
@@ -14,6 +14,9 @@ import type { State } from "../conversation/rules/snapshot.ts";
 import { answerLostCalls } from "../turn/rules/tool-results.ts";
 import type { ExportRecord, RecordOf } from "./records.ts";
 import { Spool } from "./spool.ts";
+import { BLANK_TURN } from "../turn/rules/turn-record.ts";
+import { inputJson } from "../turn/rules/queued-input.ts";
+import { optionsJson, type TurnOptions } from "../turn/rules/turn-options.ts";
 
 const ROWS_PER_WRITE = 200;
 const LENGTH_PER_WRITE = 4 * 1024 * 1024;
@@ -26,6 +29,8 @@ export class Restoration {
   /** The ledger's ids are unique across conversations, so a copy needs its own. */
   readonly #newIds = new Map<string, string>();
   #turns: Pick<State, "lastTurnId" | "waitingTurnId"> = {};
+  #seenTurns = { lastId: "", startSeq: 0 };
+  readonly #queuedIds = new Set<string>();
   readonly #settings = new Map<string, StoredSettings>();
   readonly #ledger: CompactionRecord[] = [];
   readonly #persistent: Map<number, Message>;
@@ -55,6 +60,7 @@ export class Restoration {
       this.#settings.set(record.hash, createSettings(record.params, record.policy));
     } else if (record.type === "compaction") this.#addCompaction(record);
     else if (record.type === "turn") this.#addTurn(record);
+    else if (record.type === "queued") this.#addQueued(record);
     else if (record.type === "message") this.#addMessage(record);
     else if (record.type === "usage") this.#addUsage(record);
     else {
@@ -127,15 +133,48 @@ export class Restoration {
   }
 
   #addTurn({ type: _, createdAt, finishedAt, ...fields }: RecordOf<"turn">): void {
-    const { id } = fields;
-    const { lastTurnId = "", waitingTurnId } = this.#turns;
-    if (id <= lastTurnId) throw invalid("This turn is out of order");
-    this.#turns = { lastTurnId: id, waitingTurnId: fields.status === "waiting" ? id : waitingTurnId };
+    const { id, startSeq, status } = fields;
+    if (id <= this.#seenTurns.lastId || this.#queuedIds.size > 0) throw invalid("This turn is out of order");
+    // A turn that was queued may have begun after one with a later id.
+    if (startSeq >= this.#seenTurns.startSeq) this.#turns = { ...this.#turns, lastTurnId: id };
+    if (status === "waiting") this.#turns = { ...this.#turns, waitingTurnId: id };
+    this.#seenTurns = { lastId: id, startSeq: Math.max(startSeq, this.#seenTurns.startSeq) };
     const times = { createdAt: Date.parse(createdAt), finishedAt: Date.parse(finishedAt) };
-    this.spool.add(
-      { kind: "openTurn", record: { ...fields, ...times, options: null, replaced: null } },
-      1000,
-    );
+    this.spool.add({ kind: "openTurn", record: { ...BLANK_TURN, ...fields, ...times } }, 1000);
+  }
+
+  #addQueued({
+    id,
+    position,
+    message,
+    metadata,
+    pinned,
+    options,
+    key,
+    fingerprint,
+    createdAt,
+  }: RecordOf<"queued">): void {
+    const accepted = acceptStoredMessage(message, "The queued message");
+    if (accepted.message.role !== "user" || resultIds(accepted.message).length > 0) {
+      throw invalid("A queued message must be the user's, and hold no tool results");
+    }
+    if (this.#queuedIds.has(id) || this.#queuedIds.add(id).size > LIMITS.queuedTurns) {
+      throw invalid(`This queued turn is there twice, or comes after ${LIMITS.queuedTurns} others`);
+    }
+    const input = inputJson({
+      ...(pinned ? withFlags(accepted, { pinned }) : accepted),
+      metadata: jsonOf(metadata) ?? undefined,
+    });
+    const record = {
+      id,
+      position,
+      key,
+      fingerprint,
+      input,
+      options: optionsJson(options as TurnOptions),
+      createdAt: Date.parse(createdAt),
+    };
+    this.spool.add({ kind: "openTurn", record: { ...BLANK_TURN, ...record } }, input.length + 1000);
   }
 
   #addMessage({

@@ -6,17 +6,20 @@ import { ownTurns } from "../runtime/own-turns.ts";
 import type { Runtime } from "../runtime/runtime.ts";
 import { TurnInProgress } from "./rules/turn-lease.ts";
 
-/** Commits a transition that cannot run beside a turn. Calls that must wait go in the order of their arrival. */
+/**
+ * Commits a transition that cannot run beside a turn. Calls that must wait go in the order of their arrival,
+ * and an urgent one goes ahead of them.
+ */
 export async function betweenTurns<T>(
   { committer, arrivals, waitMs }: Runtime,
   id: string,
   transition: Transition<T>,
-  signal?: AbortSignal,
+  { signal, isUrgent = false }: { signal?: AbortSignal; isUrgent?: boolean } = {},
 ): Promise<T> {
   const deadline = performance.now() + waitMs;
   if (ownTurns().length > 0) assertNotOwnTurn(await committer.read(id));
   signal?.throwIfAborted();
-  const queued = arrivals.acquire(id, signal);
+  const queued = isUrgent ? undefined : arrivals.acquire(id, signal);
   if (queued) await queued;
   try {
     for (let polls = 0; ; polls++) {
@@ -30,7 +33,7 @@ export async function betweenTurns<T>(
       signal?.throwIfAborted();
     }
   } finally {
-    arrivals.release(id);
+    if (!isUrgent) arrivals.release(id);
   }
 }
 
@@ -43,7 +46,7 @@ function assertNotOwnTurn({ state }: Snapshot): void {
   );
 }
 
-function busy(waitMs: number): TidemarkError {
+export function busy(waitMs: number): TidemarkError {
   return new TidemarkError(
     "busy",
     `Another turn kept this conversation for longer than \`waitMs\` (${waitMs} ms). Try again, or cancel() it.`,

@@ -1,26 +1,21 @@
-import { randomUUID } from "node:crypto";
 import type { BetaMessage } from "@anthropic-ai/sdk/resources/beta/messages/messages";
-import type { ConversationIdentity } from "../anthropic/api.ts";
+import { type ConversationIdentity, detailsOf } from "../anthropic/api.ts";
 import { classifyFault, describe, refusalIn } from "../anthropic/rules/faults.ts";
 import { sendRequest } from "../anthropic/send-request.ts";
 import type { Bill } from "../billing/rules/bills.ts";
 import type { Background } from "../compaction/background.ts";
 import type { Transition } from "../conversation/committer.ts";
-import { acceptReply, type Incoming } from "../conversation/rules/incoming.ts";
+import { acceptReply, type Incoming, withFlags } from "../conversation/rules/incoming.ts";
 import type { State } from "../conversation/rules/snapshot.ts";
-import { hasCode, TidemarkError } from "../errors.ts";
+import { hasCode } from "../errors.ts";
 import type { Request } from "../history/build-request.ts";
-import type { ToolCall } from "../history/row.ts";
 import { makeRoom } from "../repair/make-room.ts";
 import { Diagnosis } from "../repair/diagnosis.ts";
 import { repairTurn } from "../repair/refused-turn.ts";
 import { rollBackTurn } from "../rewind/roll-back.ts";
-import { survivesStop } from "../rewind/rules/roll-back.ts";
 import { insideTurn } from "../runtime/own-turns.ts";
 import { recordDetachedUsage, type Runtime } from "../runtime/runtime.ts";
-import { Stopper, untilAborted } from "../runtime/stopper.ts";
-import { betweenTurns } from "./between-turns.ts";
-import { openTurn } from "./open-turn.ts";
+import { untilAborted, type Stopper } from "../runtime/stopper.ts";
 import {
   recordPartialReply,
   recordRefusal,
@@ -35,65 +30,60 @@ import {
 } from "./rules/steps.ts";
 import { runnerFor, wasOffered } from "./rules/toolbox.ts";
 import { endTurn, heldTurn, interruptTurn, leaseLost, renewTurn } from "./rules/turn-lease.ts";
-import { runTools } from "./run-tools.ts";
-import { lastReply, type Reply } from "./stored-replies.ts";
-import { callsToRun } from "./triage.ts";
-import type { TurnCall } from "./turn-call.ts";
+import { runTools, type ToolHost } from "./run-tools.ts";
+import { type Reply } from "./stored-replies.ts";
+import { triage } from "./triage.ts";
+import type { Attempt } from "./start-turn.ts";
+import type { Outbox } from "../follow/outbox.ts";
+import { readSteering } from "./steering.ts";
+import { endAsStopped } from "./cancel.ts";
+import { cancelled } from "./rules/endings.ts";
+import { rowsOfTurn } from "./rules/turn-record.ts";
+import type { Draft } from "../conversation/rules/draft.ts";
 
 /** Above this the SDK may refuse to wait for a reply that is not streamed. */
 const MAX_UNSTREAMED_TOKENS = 8192;
 
-/** Drives one turn: each transition commits a step and names the next, and this does the waiting between. */
+/** Drives one attempt at a turn: each transition commits a step and names the next, and this does the waiting between. */
 export class RunningTurn {
   readonly #runtime: Runtime;
   readonly #background: Background;
-  readonly #call: TurnCall;
-  readonly #token = randomUUID();
+  readonly #attempt: Attempt;
+  readonly #id: string;
+  readonly #token: string;
+  readonly #identity: ConversationIdentity;
   readonly #stopper: Stopper;
-  #identity!: ConversationIdentity;
+  readonly #outbox: Outbox;
   /** Of the request that is being refused, if one is. */
   #diagnosis: Diagnosis | undefined;
   #last: { reply: Reply; request: Request } | undefined;
 
-  constructor(runtime: Runtime, background: Background, call: TurnCall) {
+  constructor(runtime: Runtime, background: Background, attempt: Attempt, stopper: Stopper, outbox: Outbox) {
     this.#runtime = runtime;
     this.#background = background;
-    this.#call = call;
-    this.#stopper = new Stopper(runtime.activity.interrupted, call.signal);
+    this.#attempt = attempt;
+    this.#id = attempt.identity.id;
+    this.#token = attempt.token;
+    this.#identity = attempt.identity;
+    this.#stopper = stopper;
+    this.#outbox = outbox;
   }
 
-  async run(): Promise<Reply> {
-    const { committer, leases } = this.#runtime;
-    const { id } = this.#call;
-    try {
-      const opened = await betweenTurns(
-        this.#runtime,
-        id,
-        (draft, db) => openTurn(db, draft, this.#call, { token: this.#token, leaseMs: leases.ms }),
-        this.#stopper.signal,
-      );
-      this.#call.observer?.onStart({ seq: opened.inputSeq });
-      if (opened.replay) return opened.replay;
-      this.#identity = opened.identity;
-      if (opened.step.next !== "done") await this.#drive(opened.step);
-      return this.#last?.reply ?? (await lastReply(committer.db, id));
-    } finally {
-      this.#stopper.dispose();
-    }
-  }
-
-  async #drive(first: Step): Promise<void> {
+  /** Runs `prepare` under the lease, and then the turn. Resolves to its last reply, if this attempt got one. */
+  async run(prepare?: () => Promise<void>): Promise<Reply | undefined> {
     const { leases, events } = this.#runtime;
-    const { id, codeSettings } = this.#call;
+    const id = this.#id;
     const release = leases.hold({
       id,
       renew: (draft) => renewTurn(draft, this.#token, leases.ms),
       observe: (state) => this.#observe(state),
     });
     try {
-      for (let step = first; ;) {
-        this.#background.consider(this.#runtime, id, codeSettings);
-        if (step.next === "done") return;
+      if (prepare) await prepare();
+      this.#outbox.addRows(this.#attempt.rows);
+      for (let { step } = this.#attempt; ;) {
+        this.#background.consider(this.#runtime, id, this.#attempt.code.codeSettings);
+        if (step.next === "done") return this.#last?.reply;
         step = step.next === "tools" ? await this.#runTools(step) : await this.#request(step);
       }
     } catch (error) {
@@ -104,6 +94,7 @@ export class RunningTurn {
       }).catch((failure: unknown) => events.emit("error", { error: failure, conversationId: id }));
       throw error;
     } finally {
+      this.#outbox.close();
       release();
     }
   }
@@ -111,7 +102,7 @@ export class RunningTurn {
   async #request(step: RequestStep): Promise<Step> {
     const { api } = this.#runtime;
     const { signal } = this.#stopper;
-    const onEvent = this.#call.observer?.onEvent;
+    const outbox = this.#outbox;
     // The size is an estimate, so if no room can be made the API still gets to judge.
     if (step.prepared.overflows && !(await this.#makeRoom(step)) && !signal.aborted) {
       return this.#retry(step);
@@ -119,11 +110,12 @@ export class RunningTurn {
 
     const call = await untilAborted(api.prepare(this.#identity, "turn", step.prepared.request), signal);
     if (!call) return this.#stop(step, undefined);
-    const stream = onEvent !== undefined || call.request.max_tokens > MAX_UNSTREAMED_TOKENS;
+    const stream = outbox.wantsDeltas || call.request.max_tokens > MAX_UNSTREAMED_TOKENS;
     const outcome = await sendRequest(call, {
       signal,
       stream,
-      onEvent,
+      onEvent: (event) => outbox.add(event),
+      cannotRestart: outbox.isObserved,
       onBrokenOff: (envelope, requestId) =>
         recordDetachedUsage(this.#runtime, this.#identity, { kind: "turn", envelope, requestId }),
     });
@@ -131,7 +123,7 @@ export class RunningTurn {
 
     const { error, partial } = outcome;
     if (signal.aborted) return this.#stop(step, partial);
-    // Whoever reads the stream has seen part of this reply, and must not see a second.
+    // Whoever reads the stream may have seen part of this reply, and must not see a second.
     if (partial?.content.length) throw error;
     return this.#recover(step, error);
   }
@@ -146,15 +138,17 @@ export class RunningTurn {
     let triageFailure: { error: unknown } | undefined;
     let recorded: { step: Step; seq: number };
     try {
-      const reply = acceptReply(message);
+      const accepted = acceptReply(message);
       // If `needsApproval` throws, the reply is still stored, with all of its calls pending.
-      const toRun = await callsToRun(reply, request, this.#call, this.#stopper.signal).catch(
-        (error: unknown) => void (triageFailure = { error }),
-      );
+      const { toRun = [], awaitsApproval } =
+        (await triage(accepted, request, this.#attempt, this.#stopper.signal).catch(
+          (error: unknown) => void (triageFailure = { error }),
+        )) ?? {};
+      const reply = awaitsApproval ? withFlags(accepted, { awaitsApproval }) : accepted;
       recorded = await this.#commit(async (draft, db) => {
         this.#noticeCancel(draft.state);
         if (reply.flags.stop !== "discarded") {
-          return recordReply(draft, step, { reply, bill, toRun: toRun ?? [] });
+          return recordReply(draft, step, { reply, bill, toRun });
         }
         // Sent again, the same history tends to be refused again, so the input goes with its reply.
         const seq = recordRefusal(draft, step, reply, bill);
@@ -180,17 +174,23 @@ export class RunningTurn {
   async #runTools({ turn, calls }: ToolsStep): Promise<Step> {
     const { signal } = this.#stopper;
     const request = this.#last?.request;
-    const runnerOf = (call: ToolCall): ReturnType<typeof runnerFor> =>
-      !request || wasOffered(request, call) ? runnerFor(this.#call.tools, call) : undefined;
+    const host: ToolHost = {
+      signal,
+      runnerOf: (call) =>
+        !request || wasOffered(request, call) ? runnerFor(this.#attempt.code.tools, call) : undefined,
+      conversation: () => detailsOf(this.#identity),
+      onProgress: (call, data) => this.#outbox.addProgress(call.id, data),
+    };
     const results = await insideTurn(
-      { id: this.#call.id, token: this.#token, committer: this.#runtime.committer },
-      () => runTools(calls, runnerOf, signal),
+      { id: this.#id, token: this.#token, committer: this.#runtime.committer },
+      () => runTools(calls, host),
     );
     let halt: Halt | undefined;
-    const step = await this.#commit((draft) => {
+    const step = await this.#commit(async (draft, db) => {
+      const steering = await readSteering(db, draft);
       this.#noticeCancel(draft.state);
       halt = this.#halt();
-      return recordResults(draft, turn, results, halt);
+      return recordResults(draft, turn, results, halt, steering);
     });
     if (halt) signal.throwIfAborted();
     return step;
@@ -200,13 +200,12 @@ export class RunningTurn {
   async #recover(step: RequestStep, error: unknown): Promise<Step> {
     const refusal = refusalIn(classifyFault(error));
     if (!refusal) throw error;
-    const { id, codeSettings } = this.#call;
     const { signal } = this.#stopper;
     this.#diagnosis ??= new Diagnosis(this.#runtime, { identity: this.#identity, kind: "turn", signal });
     try {
       const isRepaired = await repairTurn(this.#runtime, this.#diagnosis, {
-        id,
-        codeSettings,
+        id: this.#id,
+        codeSettings: step.turn.codeSettings,
         error,
         refusal,
         signal,
@@ -221,11 +220,10 @@ export class RunningTurn {
     return signal.aborted ? this.#stop(step, undefined) : this.#retry(step);
   }
 
-  #makeRoom({ prepared }: RequestStep): Promise<unknown> {
-    const { id, codeSettings } = this.#call;
+  #makeRoom({ turn, prepared }: RequestStep): Promise<unknown> {
     return makeRoom(this.#runtime, {
-      id,
-      codeSettings,
+      id: this.#id,
+      codeSettings: turn.codeSettings,
       prepared,
       cause: undefined,
       signal: this.#stopper.signal,
@@ -239,11 +237,11 @@ export class RunningTurn {
   async #stop(step: RequestStep, partial: BetaMessage | undefined): Promise<never> {
     const text = partial && textSoFar(partial);
     await this.#commit(async (draft, db) => {
-      const lease = heldTurn(draft, this.#token);
+      heldTurn(draft, this.#token);
       if (this.#halt() === "interrupted") return interruptTurn(draft);
-      if (text) recordPartialReply(draft, step, text);
-      if (text || survivesStop(lease)) endTurn(draft, "stopped");
-      else await rollBackTurn(db, draft, "stopped", null);
+      if (!text) return endAsStopped(db, draft);
+      recordPartialReply(draft, step, text);
+      endTurn(draft, "stopped");
     });
     throw this.#stopper.signal.reason;
   }
@@ -254,18 +252,22 @@ export class RunningTurn {
   }
 
   #observe(state: State | undefined): void {
-    if (state?.turn?.token !== this.#token) this.#stopper.stop(leaseLost());
-    else this.#noticeCancel(state);
+    if (state?.turn?.token !== this.#token) return this.#stopper.stop(leaseLost());
+    this.#noticeCancel(state);
+    if (state.turn.followed) this.#outbox.publish();
   }
 
   #noticeCancel({ turn }: State): void {
-    if (turn?.token === this.#token && turn.cancelled) {
-      this.#stopper.stop(new TidemarkError("cancelled", "The turn was stopped by cancel()."));
-    }
+    if (turn?.token === this.#token && turn.cancelled) this.#stopper.stop(cancelled());
   }
 
-  #commit<T>(transition: Transition<T>): Promise<T> {
-    return this.#runtime.committer.transact(this.#call.id, transition);
+  async #commit<T>(transition: Transition<T>): Promise<T> {
+    let committed!: Draft;
+    const result = await this.#runtime.committer.transact(this.#id, (draft, db) =>
+      transition((committed = draft), db),
+    );
+    this.#outbox.addRows(rowsOfTurn(committed, this.#attempt.turnId));
+    return result;
   }
 }
 

@@ -7,6 +7,7 @@ import type { WithheldContent } from "../history/withheld.ts";
 import { selectRows } from "../storage/queries/transcript.ts";
 import type { MessageRecord, TurnRecord } from "../storage/records.ts";
 import type { Sql } from "../storage/storage.ts";
+import { assertEndedWell } from "./rules/endings.ts";
 
 /** The SDK's reply, and where it is stored. */
 export type Reply<Parsed = unknown> = BetaMessage & {
@@ -31,6 +32,12 @@ export async function replyOfTurn(db: Sql, id: string, turn: TurnRecord): Promis
   return row && toReply(row);
 }
 
+/** What a turn that has ended comes to, for anyone but the call that ran it. */
+export async function finalReply(db: Sql, id: string, turn: TurnRecord): Promise<Reply> {
+  assertEndedWell(turn);
+  return (await replyOfTurn(db, id, turn)) ?? lastReply(db, id, turn.startSeq + 1);
+}
+
 export async function lastReply(db: Sql, id: string, before?: number): Promise<Reply> {
   const [row] = await selectRows(db, id, { role: "assistant", before, order: "desc", limit: 1 });
   if (row) return toReply(row);
@@ -40,7 +47,7 @@ export async function lastReply(db: Sql, id: string, before?: number): Promise<R
   );
 }
 
-function toReply(row: MessageRecord): Reply {
+export function toReply(row: MessageRecord): Reply {
   const content = contentOf(parseMessage(row));
   const { envelope: stored, origin } = parseReply(row.reply);
   // A message that was appended as plain params never had an envelope.

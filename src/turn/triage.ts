@@ -4,20 +4,27 @@ import type { Request } from "../history/build-request.ts";
 import type { Incoming } from "../conversation/rules/incoming.ts";
 import { blocksOf, type ToolCall } from "../history/row.ts";
 import { untilAborted } from "../runtime/stopper.ts";
-import { runnerFor, wasOffered } from "./rules/toolbox.ts";
-import type { TurnCall } from "./turn-call.ts";
+import { calledName, runnerFor, wasOffered } from "./rules/toolbox.ts";
+import type { Attempt } from "./start-turn.ts";
 
-/** The calls in a reply that the turn answers by itself. The others are left pending. */
-export async function callsToRun(
+export interface Triage {
+  /** The calls that the turn answers by itself. */
+  readonly toRun: readonly ToolCall[];
+  /** Of those that it leaves pending, the ones that a decision can run. Undefined if it leaves none. */
+  readonly awaitsApproval?: readonly string[];
+}
+
+export async function triage(
   reply: Incoming,
   request: Request,
-  { tools, needsApproval }: TurnCall,
+  { code: { tools, approval }, runnable }: Attempt,
   signal: AbortSignal,
-): Promise<readonly ToolCall[]> {
-  if (!blocksOf(reply.message).some((block) => block.type === "tool_use")) return [];
+): Promise<Triage> {
+  if (!blocksOf(reply.message).some((block) => block.type === "tool_use")) return { toRun: [] };
   const { openCalls } = deriveHistory([{ ...reply, seq: 1, length: 0 }], {});
 
   const toRun: ToolCall[] = [];
+  const held: ToolCall[] = [];
   const heldToolsets = new Set<string | null | undefined>();
   for (const call of openCalls) {
     // A call to a tool that does not exist, or with half an input, is answered with an error, so that the model can correct itself.
@@ -26,11 +33,15 @@ export async function callsToRun(
       !hasBrokenInput(call) &&
       (heldToolsets.has(call.toolset_name) ||
         !runnerFor(tools, call) ||
-        (needsApproval && (await untilAborted(Promise.resolve(needsApproval(call)), signal))));
+        (approval && (await untilAborted(Promise.resolve(approval.needsApproval(call)), signal))));
     // A stopped turn starts no tool, and answers every call to say so.
-    if (signal.aborted) return openCalls;
-    if (!isHeld) toRun.push(call);
-    else if (call.toolset_name) heldToolsets.add(call.toolset_name);
+    if (signal.aborted) return { toRun: openCalls };
+    (isHeld ? held : toRun).push(call);
+    if (isHeld && call.toolset_name) heldToolsets.add(call.toolset_name);
   }
-  return toRun;
+  if (held.length === 0) return { toRun };
+  return {
+    toRun,
+    awaitsApproval: held.filter((call) => runnable.includes(calledName(call))).map(({ id }) => id),
+  };
 }

@@ -12,6 +12,8 @@ export async function collect(records: AsyncIterable<any>) {
 export const CALLS: Record<string, (chat: any) => Promise<unknown>> = {
   send: (chat) => chat.send(QUESTION, { key: "1" }),
   stream: (chat) => collect(chat.stream(QUESTION, { key: "1" })),
+  follow: (chat) => chat.follow(),
+  enqueue: (chat) => chat.enqueue(QUESTION),
   pending: (chat) => chat.pending(),
   cancel: (chat) => chat.cancel(),
   append: (chat) => chat.append(user("noted"), { key: "2" }),

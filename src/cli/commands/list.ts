@@ -19,6 +19,7 @@ export function addList(program: Command): void {
     .command("list")
     .description("list conversations")
     .option("--due", "only those that a sweep would take, the longest due first")
+    .option("--interrupted", "only those whose turn lost its process")
     .option("--id-prefix <text>", "only ids that start with this")
     .option("--account <name>", "only this account's")
     .addOption(metadataOption())
@@ -37,8 +38,20 @@ async function list(run: Invocation, options: ListOptions): Promise<void> {
   else if (!run.json) note("No conversations.");
 }
 
-export function stateOf({ turnRunning, compacting, backoffUntil, due }: ConversationInfo): string {
-  const states = { "in a turn": turnRunning, compacting, due, "backing off": backoffUntil !== null };
+export function stateOf({
+  turnRunning,
+  turnInterrupted,
+  compacting,
+  backoffUntil,
+  due,
+}: ConversationInfo): string {
+  const states = {
+    "in a turn": turnRunning,
+    interrupted: turnInterrupted,
+    compacting,
+    due,
+    "backing off": backoffUntil !== null,
+  };
   return (
     Object.entries(states)
       .flatMap(([name, holds]) => (holds ? name : []))

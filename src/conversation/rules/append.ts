@@ -102,7 +102,7 @@ export function insertChecked(
   }
 }
 
-function assertTip(draft: Draft, expectSeq: number | undefined): void {
+export function assertTip(draft: Draft, expectSeq: number | undefined): void {
   if (expectSeq === undefined || expectSeq === tipSeq(draft.rows)) return;
   const seq = tipSeq(draft.rows);
   throw new TidemarkError(

@@ -21,7 +21,10 @@ export interface Snapshot {
 /** A conversation's private bookkeeping, stored as JSON in the conversation row. */
 export interface State extends Exclusions {
   readonly turn?: TurnLease | undefined;
+  /** The turn that began last. */
   readonly lastTurnId?: string | undefined;
+  /** The queued turns whose inputs join the next request, in order. */
+  readonly steering?: readonly Steering[] | undefined;
   /** The turn that ended on calls which still have no result. */
   readonly waitingTurnId?: string | undefined;
   readonly compactionLease?: CompactionLease | undefined;
@@ -70,6 +73,16 @@ export interface TurnLease {
   /** Calls whose tools have been started. */
   readonly running?: readonly string[] | undefined;
   readonly cancelled?: true | undefined;
+  /** How many replies the turn has had, over all its attempts. */
+  readonly replies?: number | undefined;
+  /** Someone follows it, so its stream events are written to the database. */
+  readonly followed?: true | undefined;
+}
+
+export interface Steering {
+  readonly id: string;
+  /** Where its input is, once it has joined a turn. It stays queued until that input has a reply. */
+  readonly seq?: number | undefined;
 }
 
 /** The state at the start of a turn that preparing its request may change. A rollback restores it. */

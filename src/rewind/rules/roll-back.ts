@@ -3,6 +3,7 @@ import type { Draft } from "../../conversation/rules/draft.ts";
 import type { State, StateBeforeTurn, TurnLease } from "../../conversation/rules/snapshot.ts";
 import { invalidateThinking } from "../../conversation/rules/thinking.ts";
 import { summaryId } from "../../history/row.ts";
+import { dequeueJoined, requeueJoined } from "../../turn/rules/steering.ts";
 
 // A turn that ends with no reply leaves the conversation as it found it. Its lease says what to undo, from the
 // commit that starts it until `makePermanent`. Undoing an edit takes more, which is in `edit.ts`.
@@ -23,11 +24,10 @@ export function stateBeforeTurn({ rows, state }: Draft): StateBeforeTurn {
 /** What a failure of this attempt undoes. If it resumes an interrupted one, that attempt's lease is still in the draft. */
 export function whatToUndo(
   draft: Draft,
-  attempt: { before: StateBeforeTurn; hasInput: boolean; hasEdited: boolean },
+  attempt: { before: StateBeforeTurn; hasInput: boolean; hasEdited: boolean; undoesEarlier: boolean },
 ): Undo {
   const interrupted = draft.state.turn;
-  // A caller who does not hold the stored input could not send it again, so a failure keeps it.
-  const undoesBoth = interrupted && (attempt.hasInput || interrupted.editing);
+  const undoesBoth = interrupted && (attempt.undoesEarlier || interrupted.editing);
   return {
     unansweredFrom: (undoesBoth ? interrupted.unansweredFrom : undefined) ?? draft.lastSeq + 1,
     before: interrupted?.before ?? attempt.before,
@@ -38,6 +38,7 @@ export function whatToUndo(
 
 /** A reply has been paid for, or a tool is about to act. No later failure undoes what led up to that. */
 export function makePermanent(draft: Draft): void {
+  dequeueJoined(draft);
   draft.patch({
     turn: { ...draft.state.turn!, unansweredFrom: undefined, before: undefined, editing: undefined },
   });
@@ -55,7 +56,9 @@ export function hasInterruptedEdit({ turn }: State, now: number): boolean {
 /** Sets aside what the turn has stored and got no reply to, so that a retry does not repeat it. */
 export function setAsideUnanswered(draft: Draft): void {
   const { unansweredFrom } = draft.state.turn!;
-  if (unansweredFrom !== undefined) setAsideFrom(draft, unansweredFrom, "failed");
+  if (unansweredFrom === undefined) return;
+  setAsideFrom(draft, unansweredFrom, "failed");
+  requeueJoined(draft, unansweredFrom);
 }
 
 /** Thinking that was dropped for the sake of the failed request is sent again, unless a swap came between. */

@@ -1,5 +1,6 @@
 import { sql, type SQL } from "drizzle-orm";
 import type { Dialect, SearchIndex } from "../storage.ts";
+import { runInHostTransaction } from "./host-transaction.ts";
 
 /**
  * Stored JSON as `jsonb`. One NUL or lone surrogate would fail the cast, and with it the whole query, so
@@ -34,5 +35,7 @@ export const POSTGRES: Dialect = {
   locking: (query) => sql`${query} for update`,
   startsWith: (column, prefix) => sql`${column} like ${`${prefix.replace(/[\\%_]/g, "\\$&")}%`}`,
   oneOf: (column, values) => sql`${column} = any(${sql.param(values)}::text[])`,
+  given: (rows) => sql`json_array_elements(${JSON.stringify(rows)}::text::json) as given (value)`,
+  runInHostTransaction,
   hasFields: (column, json) => sql`coalesce(${safeJsonb(column)}, '{}') @> ${safeJsonb(sql`${json}::text`)}`,
 };

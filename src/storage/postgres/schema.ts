@@ -52,6 +52,8 @@ export const conversations = pgTable(
     turnId: text("turn_id"),
     turnExpiresAt: large("turn_expires_at"),
     backoffUntil: large("backoff_until"),
+    openCalls: integer("open_calls"),
+    writtenAt: large("written_at"),
   },
   (table) => [
     index("tidemark_conversations_prefix").on(table.id.op("text_pattern_ops")),
@@ -121,13 +123,45 @@ export const turns = pgTable(
     fingerprint: text("fingerprint"),
     options: text("options"),
     replaced: text("replaced"),
+    position: integer("position"),
+    account: text("account"),
+    input: text("input"),
   },
   (table) => [
     primaryKey({ name: "tidemark_turns_pkey", columns: [table.conversationId, table.id] }),
     index("tidemark_turns_key")
       .on(table.conversationId, table.key, table.id)
       .where(sql`key is not null`),
+    index("tidemark_turns_unfinished")
+      .on(table.status, table.id)
+      .where(sql`finished_at is null`),
+    index("tidemark_turns_queue")
+      .on(table.conversationId, table.position, table.id)
+      .where(sql`status = 'queued'`),
+    // `enqueue` takes no lock, so only this keeps two calls with one key from both inserting.
+    uniqueIndex("tidemark_turns_queued_key")
+      .on(table.conversationId, table.key)
+      .where(sql`position is not null and status <> 'failed'`),
     check("tidemark_turns_status", sql`status in (${constants(TURN_STATUSES)})`),
+  ],
+);
+
+/** What a running turn has streamed and not yet stored as a message. Written only while someone follows it. */
+export const streamEvents = pgTable(
+  "tidemark_stream_events",
+  {
+    conversationId: text("conversation_id").notNull(),
+    turnId: text("turn_id").notNull(),
+    attempt: integer("attempt").notNull(),
+    upTo: integer("up_to").notNull(),
+    afterSeq: integer("after_seq").notNull(),
+    events: text("events").notNull(),
+  },
+  (table) => [
+    primaryKey({
+      name: "tidemark_stream_events_pkey",
+      columns: [table.conversationId, table.turnId, table.attempt, table.upTo],
+    }),
   ],
 );
 

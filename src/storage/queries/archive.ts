@@ -24,11 +24,12 @@ export async function countRows(db: Sql, id: string): Promise<number> {
   return row!.total;
 }
 
-/** Conversation ids that appear in other tables but have no conversation row. */
+/** Conversation ids that appear in other tables but have no conversation row. A queued turn may come before its conversation. */
 export async function selectStrayIds(db: Sql): Promise<{ id: string; table: string }[]> {
   const strays = ["tidemark_messages", "tidemark_archive", "tidemark_compactions", "tidemark_turns"].map(
     (table) => sql`
-      select id, ${sql.raw(`'${table}'`)} as "table" from (select distinct conversation_id as id from ${sql.raw(table)}) as used
+      select id, ${sql.raw(`'${table}'`)} as "table" from (select distinct conversation_id as id from ${sql.raw(table)}
+        ${table === "tidemark_turns" ? sql`where status <> 'queued'` : undefined}) as used
       where not exists (select 1 from tidemark_conversations as c where c.id = used.id)`,
   );
   return db.select(sql.join(strays, sql` union all `));

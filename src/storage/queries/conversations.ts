@@ -3,6 +3,7 @@ import { sql, type SQL } from "drizzle-orm";
 import type { ConversationRecord } from "../records.ts";
 import type { Dialect, Sql } from "../storage.ts";
 import { allOf, asNumber } from "./fragments.ts";
+import { interruptedConversations } from "./turns.ts";
 
 /** Top-level metadata keys, and the values that they must have. */
 export type MetadataFilter = Readonly<Record<string, string | number | boolean | null>>;
@@ -16,6 +17,9 @@ export interface ConversationFilter {
   readonly idleSince?: number | undefined;
   readonly dueBy?: number | undefined;
   readonly archivedBefore?: number | undefined;
+  /** Only those whose turn is interrupted, as of this time. */
+  readonly interruptedAt?: number | undefined;
+  readonly writtenAfter?: number | undefined;
 }
 
 /** Each has an index. The last two hold only the conversations that they name. */
@@ -55,6 +59,7 @@ export function selectConversations(
       context_tokens as "contextTokens", ${asNumber(sql`context_bytes`)} as "contextBytes",
       ${asNumber(sql`due_at`)} as "dueAt", indexed_seq as "indexedSeq", unindexed, state, turn_id as "turnId",
       ${asNumber(sql`turn_expires_at`)} as "turnExpiresAt", ${asNumber(sql`backoff_until`)} as "backoffUntil",
+      open_calls as "openCalls", ${asNumber(sql`written_at`)} as "writtenAt",
       ${dialect.millis(sql`created_at`)} as "createdAt", ${dialect.millis(sql`updated_at`)} as "updatedAt"
     from tidemark_conversations as c where ${where}
     order by ${sql.raw(columns.map((column) => `${column} ${direction}`).join(", "))} limit ${limit} offset ${offset}`);
@@ -105,6 +110,7 @@ export function selectStates(db: Sql, ids: readonly string[]): Promise<{ id: str
 /** Conditions on `tidemark_conversations as c`. @internal */
 export function matching(dialect: Dialect, filter: ConversationFilter): SQL {
   const { id, idPrefix, metadata, account, minTokens, idleSince, dueBy, archivedBefore } = filter;
+  const { interruptedAt, writtenAfter } = filter;
   return allOf(
     id !== undefined && sql`c.id = ${id}`,
     idPrefix !== undefined && dialect.startsWith(sql`c.id`, idPrefix),
@@ -113,6 +119,8 @@ export function matching(dialect: Dialect, filter: ConversationFilter): SQL {
     minTokens !== undefined && sql`c.context_tokens >= ${minTokens}`,
     idleSince !== undefined && sql`c.updated_at <= ${dialect.time(idleSince)}`,
     dueBy !== undefined && sql`c.due_at <= ${dueBy}`,
+    interruptedAt !== undefined && sql`c.id in (${interruptedConversations(interruptedAt)})`,
+    writtenAfter !== undefined && sql`c.written_at > ${writtenAfter}`,
     archivedBefore !== undefined &&
       sql`exists (select 1 from tidemark_archive as a where a.conversation_id = c.id and a.created_at <= ${dialect.time(archivedBefore)})`,
   );

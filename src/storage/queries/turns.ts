@@ -1,6 +1,6 @@
-import { sql } from "drizzle-orm";
-import type { TurnRecord } from "../records.ts";
-import type { Sql } from "../storage.ts";
+import { sql, type SQL } from "drizzle-orm";
+import { type TurnRecord, CLOCK_SLACK_MS } from "../records.ts";
+import type { Sql, Dialect } from "../storage.ts";
 import { allOf } from "./fragments.ts";
 
 export interface TurnQuery {
@@ -24,11 +24,32 @@ export function selectTurns(db: Sql, conversationId: string, query: TurnQuery): 
     before !== undefined && sql`id < ${before}`,
   );
   return db.select(sql`
-    select id, status, input_seq as "inputSeq", last_seq as "lastSeq", start_seq as "startSeq", tip_seq as "tipSeq", attempts, error,
-      key, fingerprint, options, replaced,
-      ${dialect.millis(sql`created_at`)} as "createdAt", ${dialect.millis(sql`finished_at`)} as "finishedAt"
-    from tidemark_turns where ${where}
+    select ${turnColumns(dialect)}
+    from tidemark_turns as t where ${where}
     order by id ${sql.raw(order)} ${limit === undefined ? undefined : sql`limit ${limit}`}`);
+}
+
+/** A `TurnRecord`, from `tidemark_turns as t`. @internal */
+export function turnColumns(dialect: Dialect): SQL {
+  return sql`t.id, t.status, t.input_seq as "inputSeq", t.last_seq as "lastSeq", t.start_seq as "startSeq",
+    t.tip_seq as "tipSeq", t.attempts, t.error, t.key, t.fingerprint, t.options, t.replaced, t.position, t.account,
+    ${dialect.millis(sql`t.created_at`)} as "createdAt", ${dialect.millis(sql`t.finished_at`)} as "finishedAt"`;
+}
+
+/** The input of a turn that has not put it into the history yet. */
+export async function selectInput(db: Sql, conversationId: string, id: string): Promise<string | null> {
+  const [row] = await db.select<{ input: string | null }>(
+    sql`select input from tidemark_turns where conversation_id = ${conversationId} and id = ${id}`,
+  );
+  return row?.input ?? null;
+}
+
+/** The ids of the conversations whose turn has lost its process. @internal */
+export function interruptedConversations(now: number): SQL {
+  // A cross join keeps SQLite from starting with the conversations, which have no index for this.
+  return sql`select held.id from tidemark_turns as t cross join tidemark_conversations as held
+    where t.finished_at is null and t.status in ('running', 'interrupted') and held.id = t.conversation_id
+      and (held.turn_expires_at <= ${now} or held.written_at > ${now + CLOCK_SLACK_MS})`;
 }
 
 export async function selectTurn(

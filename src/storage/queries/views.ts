@@ -1,4 +1,5 @@
 import { sql, type SQL } from "drizzle-orm";
+import { CLOCK_SLACK_MS } from "../records.ts";
 
 // The views are the SQL contract. Each dialect says how it reads JSON and times, and the rest is shared.
 
@@ -43,7 +44,7 @@ export function statusView({ json, time, field, atTokens, nowMillis, fromMillis 
     ${newest(sql`status`)} as last_compaction_status,
     ${time(sql`c.created_at`)} as created_at, ${time(sql`c.updated_at`)} as updated_at,
     c.turn_id,
-    case when c.turn_expires_at > ${nowMillis} then 'running' when c.turn_id is not null then 'interrupted' end as turn_status,
+    case when c.turn_expires_at > ${nowMillis} and c.written_at <= ${nowMillis} + ${sql.raw(String(CLOCK_SLACK_MS))} then 'running' when c.turn_id is not null then 'interrupted' end as turn_status,
     case when c.backoff_until > ${nowMillis} then ${fromMillis(sql`c.backoff_until`)} end as backoff_until,
     ${newest(field(sql`block`, "content", 0, "content"), applied)} as summary
   from tidemark_conversations as c left join tidemark_settings as s on s.hash = c.settings_hash

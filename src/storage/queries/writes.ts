@@ -47,6 +47,10 @@ export function portableStatements(dialect: Dialect, id: string, write: Portable
       return write.entries.length > 0 ? dialect.search.add(id, JSON.stringify(write.entries)) : [];
     case "collect":
       return [sql`delete from tidemark_batch_items where compaction_id = ${write.compactionId}`];
+    case "deleteTurn":
+      return [sql`delete from tidemark_turns where ${own} and id = ${write.id}`];
+    case "deleteStreamEvents":
+      return [sql`delete from tidemark_stream_events where ${own}`];
     case "prune": {
       const range = sql`${own} and seq <= ${write.through}`;
       return [
@@ -74,7 +78,9 @@ function erase(dialect: Dialect, id: string): SQL[] {
     sql`delete from tidemark_messages where ${own}`,
     sql`delete from tidemark_archive where ${own}`,
     sql`delete from tidemark_compactions where ${own}`,
+    // In this order. Whoever is writing stream events has locked their turn, so the first waits for them.
     sql`delete from tidemark_turns where ${own}`,
+    sql`delete from tidemark_stream_events where ${own}`,
     // Locked first, or two conversations deleted at once would each leave their settings to the other.
     dialect.locking(sql`select 1 from tidemark_settings where hash in (${ownSettings}) order by hash`),
     sql`delete from tidemark_settings as s where hash in (${ownSettings}) and not exists (${otherUses})`,

@@ -1,5 +1,6 @@
 import { sql } from "drizzle-orm";
 import type { Dialect, SearchIndex } from "../storage.ts";
+import { runInHostTransaction } from "./host-transaction.ts";
 
 const search: SearchIndex = {
   add: (id, entries) => [
@@ -29,6 +30,8 @@ export const SQLITE: Dialect = {
   locking: (query) => query,
   startsWith: (column, prefix) => sql`${column} >= ${prefix} and ${column} < ${prefix} || x'ff'`,
   oneOf: (column, values) => sql`${column} in (select value from json_each(${JSON.stringify(values)}))`,
+  given: (rows) => sql`json_each(${JSON.stringify(rows)}) as given`,
+  runInHostTransaction,
   hasFields: (column, json) => sql`not exists (
     select 1 from json_each(${json}) as wanted where not exists (
       select 1 from json_each(${column}) as field

@@ -35,6 +35,8 @@ export const conversations = sqliteTable(
     turnId: text("turn_id"),
     turnExpiresAt: integer("turn_expires_at"),
     backoffUntil: integer("backoff_until"),
+    openCalls: integer("open_calls"),
+    writtenAt: integer("written_at"),
   },
   (table) => [
     index("tidemark_conversations_created").on(table.createdAt, table.id),
@@ -103,14 +105,41 @@ export const turns = sqliteTable(
     fingerprint: text("fingerprint"),
     options: text("options"),
     replaced: text("replaced"),
+    position: integer("position"),
+    account: text("account"),
+    input: text("input"),
   },
   (table) => [
     primaryKey({ columns: [table.conversationId, table.id] }),
     index("tidemark_turns_key")
       .on(table.conversationId, table.key, table.id)
       .where(sql`key is not null`),
+    index("tidemark_turns_unfinished")
+      .on(table.status, table.id)
+      .where(sql`finished_at is null`),
+    index("tidemark_turns_queue")
+      .on(table.conversationId, table.position, table.id)
+      .where(sql`status = 'queued'`),
+    // `enqueue` takes no lock, so only this keeps two calls with one key from both inserting.
+    uniqueIndex("tidemark_turns_queued_key")
+      .on(table.conversationId, table.key)
+      .where(sql`position is not null and status <> 'failed'`),
     check("tidemark_turns_status", sql`status in (${constants(TURN_STATUSES)})`),
   ],
+);
+
+/** What a running turn has streamed and not yet stored as a message. Written only while someone follows it. */
+export const streamEvents = sqliteTable(
+  "tidemark_stream_events",
+  {
+    conversationId: text("conversation_id").notNull(),
+    turnId: text("turn_id").notNull(),
+    attempt: integer("attempt").notNull(),
+    upTo: integer("up_to").notNull(),
+    afterSeq: integer("after_seq").notNull(),
+    events: text("events").notNull(),
+  },
+  (table) => [primaryKey({ columns: [table.conversationId, table.turnId, table.attempt, table.upTo] })],
 );
 
 export const compactions = sqliteTable(

@@ -12,6 +12,8 @@ import { storeReply } from "./reply.ts";
 import { insertResults } from "./tool-results.ts";
 import { endTurn, heldTurn, interruptTurn, updateLease } from "./turn-lease.ts";
 import { asRowOfTurn, updateTurn } from "./turn-record.ts";
+import { joinTurn, type WaitingMessage } from "./steering.ts";
+import { inputJson } from "./queued-input.ts";
 
 // Each function here makes one commit of a turn, and returns what the turn does next.
 
@@ -22,11 +24,13 @@ export interface TurnProgress {
   readonly leaseMs: number;
   readonly codeSettings: CodeSettings;
   readonly overrides: PlainParams | undefined;
-  readonly requestsLeft: number;
+  readonly maxIterations: number;
   /** No reply has come since the caller gave these `overrides`. */
   readonly isFresh: boolean;
   /** The input, until it is stored. It must wait for the results of any approved tools. */
   readonly input: NewRow | undefined;
+  /** The input's place in the queue, if it was queued. Steering messages from before then go ahead of it. */
+  readonly position: number | null;
 }
 
 export type RequestStep = {
@@ -46,11 +50,19 @@ export type Halt = "stopped" | "interrupted";
 
 const DONE: Step = { next: "done" };
 
-export function firstStep(draft: Draft, turn: TurnProgress, approved: readonly ToolCall[]): Step {
-  if (approved.length === 0) return proceed(draft, turn);
+export function firstStep(
+  draft: Draft,
+  turn: TurnProgress,
+  approved: readonly ToolCall[],
+  steering: readonly WaitingMessage[],
+): Step {
+  if (approved.length === 0) return proceed(draft, turn, steering);
   // If the input is going to be refused, that must happen before any tool runs.
   const openCalls = draft.history.openCalls.filter((call) => !approved.includes(call));
-  if (turn.input) assertFollows({ ...draft.history, openCalls }, turn.input.message, "The input");
+  if (turn.input) {
+    assertFollows({ ...draft.history, openCalls }, turn.input.message, "The input");
+    updateTurn(draft, turn.id, { input: inputJson(turn.input) });
+  }
   return startTools(draft, turn, approved);
 }
 
@@ -60,8 +72,9 @@ export function recordReply(
   { turn: before, prepared }: RequestStep,
   { reply, bill, toRun }: { reply: Incoming; bill: Bill; toRun: readonly ToolCall[] },
 ): { step: Step; seq: number } {
-  heldTurn(draft, before.token);
-  const turn = { ...before, requestsLeft: before.requestsLeft - 1, isFresh: false };
+  const { replies = 0 } = heldTurn(draft, before.token);
+  updateLease(draft, { replies: replies + 1 });
+  const turn = { ...before, isFresh: false };
   recordBill(draft, bill);
   const seq = storeReply(draft, asRowOfTurn(draft, turn.id, reply), prepared);
   makePermanent(draft);
@@ -88,11 +101,12 @@ export function recordResults(
   turn: TurnProgress,
   results: readonly Block[],
   halt: Halt | undefined,
+  steering: readonly WaitingMessage[],
 ): Step {
   heldTurn(draft, turn.token);
   insertResults(draft, results, turn.id);
   updateLease(draft, { running: undefined, unansweredFrom: turn.input && draft.lastSeq + 1 });
-  if (!halt) return proceed(draft, turn);
+  if (!halt) return proceed(draft, turn, steering);
   insertInput(draft, turn);
   if (halt === "interrupted") interruptTurn(draft);
   else endTurn(draft, "stopped");
@@ -122,10 +136,21 @@ export function requestOf(draft: Draft, { codeSettings, overrides, isFresh }: Tu
   };
 }
 
-function proceed(draft: Draft, before: TurnProgress): Step {
+function proceed(draft: Draft, before: TurnProgress, steering: readonly WaitingMessage[] = []): Step {
+  const cameFirst = ({ turn }: WaitingMessage): boolean => turn.position! < (before.position ?? Infinity);
+  const ahead = before.input && draft.history.openCalls.length === 0 ? steering.filter(cameFirst) : [];
+  joinTurn(draft, ahead);
   const turn = insertInput(draft, before);
-  const { openCalls, awaitsReply } = draft.history;
-  if (openCalls.length > 0 || !awaitsReply || turn.requestsLeft === 0) return finish(draft);
+  const { openCalls, openServerCalls, paused, awaitsReply } = draft.history;
+  const { replies = 0 } = draft.state.turn!;
+  if (openCalls.length > 0 || !awaitsReply || replies >= turn.maxIterations) return finish(draft);
+  // A message in the middle of the API's own work would abandon that work, and the thinking that is bound to it.
+  if (!paused && openServerCalls.length === 0) {
+    joinTurn(
+      draft,
+      steering.filter((each) => !ahead.includes(each)),
+    );
+  }
   const prepared = requestOf(draft, turn);
   // The lease is renewed by the commits that a turn makes anyway.
   updateLease(draft, { expiresAt: draft.now + turn.leaseMs });
@@ -135,7 +160,7 @@ function proceed(draft: Draft, before: TurnProgress): Step {
 function insertInput(draft: Draft, turn: TurnProgress): TurnProgress {
   if (turn.input) {
     insertChecked(draft, [asRowOfTurn(draft, turn.id, turn.input)], () => "The input");
-    updateTurn(draft, turn.id, { inputSeq: draft.lastSeq });
+    updateTurn(draft, turn.id, { inputSeq: draft.lastSeq, input: null });
   }
   return { ...turn, input: undefined };
 }

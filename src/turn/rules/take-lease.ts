@@ -1,54 +1,64 @@
-import type { PlainParams } from "../../conversation/rules/code-settings.ts";
 import type { Draft } from "../../conversation/rules/draft.ts";
 import type { Key } from "../../conversation/rules/keys.ts";
 import type { StateBeforeTurn } from "../../conversation/rules/snapshot.ts";
-import { storableParams, withCredentials } from "../../history/settings.ts";
 import { whatToUndo } from "../../rewind/rules/roll-back.ts";
 import type { TurnRecord } from "../../storage/records.ts";
 import { answerLostCalls } from "./tool-results.ts";
-import { liveTurn, takeOverTurn, TurnInProgress } from "./turn-lease.ts";
+import { dropStreamEvents, takeOverTurn } from "./turn-lease.ts";
+import { optionsJson, type TurnOptions } from "./turn-options.ts";
 import { keyColumns, recordNewTurn, updateTurn } from "./turn-record.ts";
 
-/** One try at a turn. */
-export interface TurnAttempt {
+/** What one call needs to hold a turn. It stays the same however often the first commit is tried. */
+export interface Claim {
+  /** The id for a new turn. */
+  readonly newId: string;
   readonly token: string;
   readonly leaseMs: number;
+}
+
+/** One try at a turn. */
+export interface TurnAttempt extends Claim {
   readonly key: Key | undefined;
-  readonly overrides: PlainParams | undefined;
+  readonly options: TurnOptions;
   /** What the call's edit has just replaced, as JSON. */
   readonly replaced: string | null;
   readonly before: StateBeforeTurn;
   readonly hasInput: boolean;
-}
-
-/** What the `options` column holds. */
-interface StoredOptions {
-  readonly params?: PlainParams;
+  /** A failure takes back what the interrupted attempt stored too. */
+  readonly undoesEarlier: boolean;
 }
 
 /** Records the turn as running and takes the lease. With an `earlier` record, it is that turn's next attempt. */
-export function takeLease(
-  draft: Draft,
-  { token, leaseMs, key, overrides, replaced, before, hasInput }: TurnAttempt,
-  earlier: TurnRecord | undefined,
-): string {
-  const options = overrides
-    ? JSON.stringify({ params: storableParams(overrides) } satisfies StoredOptions)
-    : null;
-  const id = earlier?.id ?? recordNewTurn(draft, token, { key, options, replaced });
+export function takeLease(draft: Draft, attempt: TurnAttempt, earlier: TurnRecord | undefined): string {
+  const { newId, token, leaseMs, key, replaced } = attempt;
+  const fields = { options: optionsJson(attempt.options), ...(key && keyColumns(key)) };
+  const id =
+    earlier?.id ??
+    recordNewTurn(draft, newId, {
+      ...fields,
+      status: "running",
+      attempts: 1,
+      startSeq: draft.lastSeq,
+      replaced,
+    });
   if (earlier) {
     updateTurn(draft, id, {
+      ...fields,
       status: "running",
       attempts: earlier.attempts + 1,
       error: null,
       finishedAt: null,
-      options: options ?? earlier.options,
       replaced: replaced ?? earlier.replaced,
-      ...(key && keyColumns(key)),
+      ...(earlier.status === "queued" && { startSeq: draft.lastSeq }),
     });
   }
-  const undo = whatToUndo(draft, { before, hasInput, hasEdited: replaced !== null });
-  draft.patch({ turn: { id, token, expiresAt: draft.now + leaseMs, ...undo } });
+  const { replies, followed } = draft.state.turn ?? {};
+  dropStreamEvents(draft);
+  const undo = whatToUndo(draft, { ...attempt, hasEdited: replaced !== null });
+  draft.patch({
+    lastTurnId: id,
+    turn: { id, token, expiresAt: draft.now + leaseMs, replies, followed, ...undo },
+  });
   return id;
 }
 
@@ -56,12 +66,5 @@ export function takeLease(
 export function makeWayFor(draft: Draft, resumed: TurnRecord | undefined, answered: readonly string[]): void {
   const lease = draft.state.turn;
   if (!lease || lease.id !== resumed?.id) return takeOverTurn(draft, answered);
-  if (liveTurn(draft.state, draft.now)) throw new TurnInProgress();
   answerLostCalls(draft, lease.running ?? [], lease.id);
-}
-
-/** The params that an interrupted turn was given, with the MCP tokens that the running code has. */
-export function overridesOf({ options }: TurnRecord, codeParams: PlainParams): PlainParams | undefined {
-  const { params } = JSON.parse(options ?? "{}") as StoredOptions;
-  return params && withCredentials(params, codeParams);
 }

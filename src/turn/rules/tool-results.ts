@@ -1,15 +1,23 @@
 import type { Draft } from "../../conversation/rules/draft.ts";
-import { copyMessage } from "../../conversation/rules/incoming.ts";
-import type { Block, ToolCall } from "../../history/row.ts";
+import { copyMessage, withFlags } from "../../conversation/rules/incoming.ts";
+import { type Block, type ToolCall, isToolResult } from "../../history/row.ts";
 import { asRowOfTurn } from "./turn-record.ts";
 
 export const OUTCOME_UNKNOWN =
   "The turn was interrupted while this tool was running, so its outcome is unknown. " +
   "It may or may not have taken effect.";
 
-export function insertResults(draft: Draft, results: readonly Block[], turnId: string | undefined): void {
+export function insertResults(
+  draft: Draft,
+  results: readonly Block[],
+  turnId: string | undefined,
+  areDenials = false,
+): void {
   if (results.length === 0) return;
-  const row = copyMessage({ role: "user", content: [...results] });
+  const plain = copyMessage({ role: "user", content: [...results] });
+  const row = areDenials
+    ? withFlags(plain, { denied: results.filter(isToolResult).map((result) => result.tool_use_id) })
+    : plain;
   draft.insert([turnId ? asRowOfTurn(draft, turnId, row) : row]);
 }
 

@@ -8,9 +8,13 @@ import type { ToolCall } from "../../history/row.ts";
 /** A definition, or one of the SDK's runnable tools or toolsets. */
 export type Tool = BetaToolUnion | BetaRunnableTool | BetaRunnableToolset;
 
+export function isRunnable(tool: Tool): boolean {
+  return "run" in tool;
+}
+
 /** The code that serves a call, if the application gave any. */
 export function runnerFor(tools: readonly Tool[], call: ToolCall): BetaRunnableTool | undefined {
-  const tool = tools.find((candidate) => "run" in candidate && nameOf(candidate) === calledName(call));
+  const tool = tools.find((candidate) => isRunnable(candidate) && nameOf(candidate) === calledName(call));
   if (!tool || !call.toolset_name) return tool as BetaRunnableTool | undefined;
   const toolset = tool as BetaRunnableToolset;
   return { run: (_input, context) => toolset.run(context!, call) } as BetaRunnableTool;
@@ -34,10 +38,10 @@ export function wasOffered(request: Request, call: ToolCall): boolean {
 }
 
 /** A toolset and its members go by a family name, which cannot clash with a tool's once it is prefixed. */
-function nameOf(tool: Tool): string {
+export function nameOf(tool: Tool): string {
   return "name" in tool ? tool.name : `toolset:${tool.type.replace(/_toolset.*$/, "")}`;
 }
 
-function calledName(call: ToolCall): string {
+export function calledName(call: ToolCall): string {
   return call.toolset_name ? `toolset:${call.toolset_name}` : call.name;
 }

@@ -1,17 +1,30 @@
 import type { Draft } from "../../conversation/rules/draft.ts";
-import type { Snapshot, State, TurnLease } from "../../conversation/rules/snapshot.ts";
+import type { State, TurnLease } from "../../conversation/rules/snapshot.ts";
 import { TidemarkError } from "../../errors.ts";
-import { tipSeq, type ToolCall } from "../../history/row.ts";
+import { tipSeq } from "../../history/row.ts";
 import { EditInterrupted, hasInterruptedEdit } from "../../rewind/rules/roll-back.ts";
-import type { TurnStatus } from "../../storage/records.ts";
+import type { TurnStatus, ConversationRecord } from "../../storage/records.ts";
 import { answerLostCalls } from "./tool-results.ts";
 import { endWaitIfAnswered, setWaitingTurn, updateTurn } from "./turn-record.ts";
+import { isFromTheFuture } from "../../conversation/rules/clock.ts";
+import { dequeueJoined } from "./steering.ts";
+
+/** Each process reckons the database's time for itself. */
+const CLOCKS_DIFFER_MS = 500;
 
 /** Not a failure: whoever gets this waits and tries again. */
 export class TurnInProgress extends Error {}
 
 export function liveTurn(state: State, now: number): TurnLease | undefined {
   return state.turn && state.turn.expiresAt > now ? state.turn : undefined;
+}
+
+/** The same, from the conversation row alone. A lease from before the clock was set back does not count. */
+export function holdsTurn(
+  conversation: Pick<ConversationRecord, "turnExpiresAt" | "writtenAt">,
+  now: number,
+): boolean {
+  return (conversation.turnExpiresAt ?? 0) > now && !isFromTheFuture(conversation, now);
 }
 
 /**
@@ -36,7 +49,7 @@ export function endTurn(
     running.filter((callId) => !answered.includes(callId)),
     id,
   );
-  draft.patch({ turn: undefined });
+  dequeueJoined(draft);
   updateTurn(draft, id, {
     status,
     error,
@@ -45,6 +58,8 @@ export function endTurn(
     options: null,
     replaced: null,
   });
+  dropStreamEvents(draft);
+  draft.patch({ turn: undefined });
   if (status === "waiting") setWaitingTurn(draft, id);
   else endWaitIfAnswered(draft);
 }
@@ -52,14 +67,14 @@ export function endTurn(
 /** For a store that is closing. The turn is left as a crash would leave it, but no one need wait for its lease. */
 export function interruptTurn(draft: Draft): void {
   const lease = draft.state.turn!;
-  draft.patch({ turn: { ...lease, token: "", expiresAt: 0 } });
+  draft.patch({ turn: { ...lease, token: "", expiresAt: draft.now - CLOCKS_DIFFER_MS } });
   updateTurn(draft, lease.id, { status: "interrupted" });
+  dropStreamEvents(draft);
 }
 
-/** The open calls, apart from those that a turn is running right now. */
-export function pendingCalls({ history, state }: Snapshot, now: number): ToolCall[] {
-  const running = liveTurn(state, now)?.running ?? [];
-  return history.openCalls.filter((call) => !running.includes(call.id));
+/** Call it after the turn's row is updated. That takes the lock which keeps more events from being written. */
+export function dropStreamEvents(draft: Draft): void {
+  if (draft.state.turn?.followed) draft.writes.push({ kind: "deleteStreamEvents" });
 }
 
 /** Every commit of a turn passes here, so a holder that was replaced can write nothing. */
@@ -84,11 +99,4 @@ export function updateLease(draft: Draft, changes: Partial<TurnLease>): void {
 export function renewTurn(draft: Draft, token: string, leaseMs: number): void {
   heldTurn(draft, token);
   updateLease(draft, { expiresAt: draft.now + leaseMs });
-}
-
-/** Asks the running turn to stop, wherever it runs. Returns whether there is one. */
-export function requestCancel(draft: Draft): boolean {
-  const turn = liveTurn(draft.state, draft.now);
-  if (turn && !turn.cancelled) updateLease(draft, { cancelled: true });
-  return turn !== undefined;
 }

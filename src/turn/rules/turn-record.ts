@@ -1,35 +1,39 @@
 import type { Draft, NewRow } from "../../conversation/rules/draft.ts";
 import type { Key } from "../../conversation/rules/keys.ts";
-import type { TurnRecord } from "../../storage/records.ts";
+import type { TurnRecord, WholeTurnRecord, MessageRecord } from "../../storage/records.ts";
+import { laterThan } from "./turn-id.ts";
 
 // Keeps `tidemark_turns` in step with the conversation, in the same commits.
 
-/** Records a new turn as running, and returns its id. `random` is a UUID. */
-export function recordNewTurn(
-  draft: Draft,
-  random: string,
-  fields: Pick<TurnRecord, "options" | "replaced"> & { key: Key | undefined },
-): string {
-  const id = nextTurnId(draft, random);
-  draft.patch({ lastTurnId: id });
-  draft.writes.push({
-    kind: "openTurn",
-    record: {
-      ...fields,
-      ...keyColumns(fields.key),
-      id,
-      status: "running",
-      inputSeq: null,
-      lastSeq: null,
-      startSeq: draft.lastSeq,
-      tipSeq: null,
-      attempts: 1,
-      error: null,
-      createdAt: draft.now,
-      finishedAt: null,
-    },
-  });
-  return id;
+/** A turn that has done nothing yet. */
+export const BLANK_TURN: Omit<WholeTurnRecord, "id" | "createdAt"> = {
+  status: "queued",
+  inputSeq: null,
+  lastSeq: null,
+  startSeq: 0,
+  tipSeq: null,
+  attempts: 0,
+  error: null,
+  key: null,
+  fingerprint: null,
+  options: null,
+  replaced: null,
+  position: null,
+  account: null,
+  input: null,
+  finishedAt: null,
+};
+
+/** Records a new turn, and returns its id. That is `id`, or a later one if the clock is behind the last turn's. */
+export function recordNewTurn(draft: Draft, id: string, fields: Partial<WholeTurnRecord>): string {
+  const record = {
+    ...BLANK_TURN,
+    ...fields,
+    id: laterThan(draft.state.lastTurnId, id),
+    createdAt: draft.now,
+  };
+  draft.writes.push({ kind: "openTurn", record });
+  return record.id;
 }
 
 export function keyColumns(key: Key | undefined): Pick<TurnRecord, "key" | "fingerprint"> {
@@ -37,7 +41,7 @@ export function keyColumns(key: Key | undefined): Pick<TurnRecord, "key" | "fing
 }
 
 /** A commit writes each turn once, since the parts of one PostgreSQL statement run in no order. */
-export function updateTurn(draft: Draft, id: string, changes: Partial<TurnRecord>): void {
+export function updateTurn(draft: Draft, id: string, changes: Partial<WholeTurnRecord>): void {
   for (const [index, write] of draft.writes.entries()) {
     if (write.kind === "openTurn" && write.record.id === id) {
       return void (draft.writes[index] = { ...write, record: { ...write.record, ...changes } });
@@ -55,6 +59,13 @@ export function asRowOfTurn(draft: Draft, id: string, row: NewRow): NewRow {
   return { ...row, turnId: id };
 }
 
+/** The rows that the draft adds to the turn. */
+export function rowsOfTurn({ writes }: Draft, id: string): MessageRecord[] {
+  return writes.flatMap((write) =>
+    write.kind === "insert" ? write.records.filter((row) => row.turnId === id) : [],
+  );
+}
+
 /** A turn that was waiting is done once none of its calls is open, whoever answered them. */
 export function endWaitIfAnswered(draft: Draft): void {
   if (draft.history.openCalls.length === 0) setWaitingTurn(draft, undefined);
@@ -65,13 +76,4 @@ export function setWaitingTurn(draft: Draft, id: string | undefined): void {
   if (waitingTurnId === id) return;
   if (waitingTurnId) updateTurn(draft, waitingTurnId, { status: "done" });
   draft.patch({ waitingTurnId: id });
-}
-
-/** A version 7 UUID, which starts with the time. Each is later than the last, whatever the clock does. */
-function nextTurnId({ state, now }: Draft, random: string): string {
-  const previous = parseInt(state.lastTurnId?.replace("-", "").slice(0, 12) ?? "0", 16);
-  const time = Math.max(now, previous + 1)
-    .toString(16)
-    .padStart(12, "0");
-  return `${time.slice(0, 8)}-${time.slice(8)}-7${random.slice(15)}`;
 }

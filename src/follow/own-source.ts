@@ -1,0 +1,84 @@
+import type { Reply } from "../turn/stored-replies.ts";
+import type { TurnObserver, TurnStart } from "../turn/turn-call.ts";
+import { replyStored, sdkEventsOf } from "./row-events.ts";
+import { startOf, type Entry } from "./rules/position.ts";
+import type { StreamSource } from "./turn-stream.ts";
+
+/** For the cursors of a reply that belongs to no turn. */
+const NO_TURN = "00000000-0000-0000-0000-000000000000";
+/** More events than any row has. */
+const ALL_EVENTS = 1e9;
+
+/** The source of `chat.stream()`. It keeps what its call tells it, for any number of readers. */
+export class OwnSource implements StreamSource, TurnObserver {
+  readonly #entries: Entry[] = [];
+  readonly #reply: Promise<Reply>;
+  readonly #started: Promise<TurnStart>;
+  onStart!: (started: TurnStart) => void;
+  #wakers: (() => void)[] = [];
+  #ended = false;
+  /** How many callers will hear of a failure. */
+  #listeners = 0;
+
+  constructor(start: (observer: TurnObserver) => Promise<Reply>, onUnheardFailure: (error: unknown) => void) {
+    this.#started = new Promise((resolve) => (this.onStart = resolve));
+    this.#reply = start(this).then((reply) => {
+      // A call with nothing to do resolves to the last reply. That is played too, so a reader needs no special case.
+      if (!this.#entries.some(({ type }) => type === "message_start")) this.#play(reply);
+      return reply;
+    });
+    void this.#reply
+      .catch((error: unknown) => this.#listeners === 0 && onUnheardFailure(error))
+      .then(() => {
+        this.#ended = true;
+        this.#wake();
+      });
+  }
+
+  onEntry(entry: Entry): void {
+    this.#entries.push(entry);
+    if (this.#wakers.length > 0) this.#wake();
+  }
+
+  async started(): Promise<TurnStart> {
+    this.#listeners++;
+    try {
+      return await Promise.race([this.#started, this.#reply.then(() => this.#started)]);
+    } finally {
+      this.#listeners--;
+    }
+  }
+
+  finalMessage(): Promise<Reply> {
+    this.#listeners++;
+    return this.#reply;
+  }
+
+  async *read(): AsyncGenerator<readonly Entry[], void> {
+    this.#listeners++;
+    try {
+      for (let next = 0; next < this.#entries.length || !this.#ended;) {
+        if (next < this.#entries.length) yield this.#entries.slice(next, (next = this.#entries.length));
+        else await new Promise<void>((wake) => this.#wakers.push(wake));
+      }
+      await this.#reply;
+    } finally {
+      this.#listeners--;
+    }
+  }
+
+  #play(reply: Reply): void {
+    const position = startOf(reply.turnId ?? NO_TURN, reply.seq - 1, ALL_EVENTS);
+    for (const entry of [
+      { type: "position", position } as const,
+      ...sdkEventsOf(reply),
+      replyStored(reply),
+    ]) {
+      this.onEntry(entry);
+    }
+  }
+
+  #wake(): void {
+    for (const wake of this.#wakers.splice(0)) wake();
+  }
+}
