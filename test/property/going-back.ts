@@ -3,6 +3,7 @@ import { advanceClock, MINUTE } from "../support/clock.ts";
 import { blockTypes, markers } from "../support/messages.ts";
 import { betweenTurns, leavingNoTrace, pick, releaseSummary, releaseTurn, type Action } from "./action.ts";
 import type { Side, World } from "./world.ts";
+import { cancelQueue } from "./durable-turns.ts";
 
 /** Makes the model forget what follows a seq, and returns a function that makes it remember again. */
 async function forgetAfter(world: World, side: Side, seq: number) {
@@ -58,7 +59,8 @@ export const fork: Action = async (world, side, choice) => {
   const atSeq = await pickSeq(world, side, choice);
   if (choice % 4 === 0) await world.stores[side].conversation(id).import(source.export());
   else if (!(await unlessPruned(world, side, atSeq, () => source.fork(id, { atSeq })))) return;
-  if (choice % 2) await source.delete();
+  await (choice % 2 ? source.delete() : cancelQueue(world, side));
+  if (choice % 4 !== 0) world.queue = [];
   world.id = id;
   world.seenByReply.clear();
 };

@@ -26,14 +26,23 @@ test(
             taken++;
           }
           // No conversation is beyond repair: whatever happened, it can still be compacted and go on.
-          for (const name of ["releaseSummary", "send", "compact", "send"]) await ACTIONS[name](world, 0, 0);
+          for (const name of ["releaseSummary", "send", "work", "compact", "send"]) {
+            await ACTIONS[name](world, 0, 0);
+          }
           await world.check();
+          expect(await world.rig.sql("select id from tidemark_turns where finished_at is null")).toEqual([]);
+          expect(await world.rig.sql("select up_to from tidemark_stream_events")).toEqual([]);
           expect((await world.stores[0].check()).problems).toEqual([]);
         } finally {
           await world.rig.dispose();
         }
       }),
-      { seed, numRuns: Math.ceil((1.25 * steps) / STEPS_PER_RUN), unbiased: true },
+      {
+        seed,
+        numRuns: Math.ceil((1.25 * steps) / STEPS_PER_RUN),
+        unbiased: true,
+        endOnFailure: process.env.TIDEMARK_TEST_STEPS !== undefined,
+      },
     );
     expect(taken).toBeGreaterThanOrEqual(steps);
   },

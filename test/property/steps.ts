@@ -7,6 +7,7 @@ import { betweenTurns, leavingNoTrace, pick, releaseSummary, releaseTurn, type A
 import { edit, fork, prune, rewind, undo } from "./going-back.ts";
 import { plant, poisonBlock, poisonParam } from "./poison.ts";
 import type { Side } from "./world.ts";
+import { enqueue, replay, resume, steer, takeBack, work } from "./durable-turns.ts";
 
 const send: Action = async (world, side, choice) => {
   await betweenTurns(world, side);
@@ -195,6 +196,8 @@ const WEIGHTED: [Record<string, Action>, number][] = [
   [{ append, holdSummary, releaseSummary }, 3],
   [{ compact, holdTurn, releaseTurn, failingSend, decide, ownLoop, edit }, 2],
   [{ instruct, changeSettings, expireLeases, reopen, undo, rewind, fork, sweep, explain, prune, intrude }, 1],
+  [{ enqueue, work }, 2],
+  [{ takeBack, steer, resume, replay }, 1],
   [{ plant, poisonBlock, poisonParam }, 1],
 ];
 

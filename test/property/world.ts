@@ -37,6 +37,10 @@ export class World {
   script: (() => any)[] = [];
   summary: InFlight | undefined;
   turn: (InFlight & { input: number; reply: number }) | undefined;
+  /** The inputs that were queued and are not in the history yet, in order. */
+  queue: { marker: number; turnId: string; reply: boolean }[] = [];
+  /** The next tool to run waits for this. */
+  insideTool: (() => Promise<unknown>) | undefined;
   readonly problems: string[] = [];
   #nextMarker = 1;
 
@@ -59,7 +63,14 @@ export class World {
   }
 
   chat(side: Side): Conversation {
-    const run = (_input: unknown, { toolUse }: any) => (this.toolRuns.push(toolUse.id), this.say());
+    const run = async (_input: unknown, { toolUse }: any) => {
+      const { insideTool } = this;
+      this.insideTool = undefined;
+      this.toolRuns.push(toolUse.id);
+      const found = this.say();
+      await insideTool?.();
+      return found;
+    };
     const tools = [
       tool("lookup", run),
       tool("refund", run),
@@ -78,6 +89,10 @@ export class World {
   /** Text that the model expects to be stored next. */
   say(marker = this.newMarker()) {
     this.said.push(marker);
+    return this.textOf(marker);
+  }
+
+  textOf(marker: number) {
     return `#${marker} ${filler(40)}`;
   }
 
@@ -105,6 +120,12 @@ export class World {
     expect(ledger.filter(({ status }) => status === "running").length).toBeLessThanOrEqual(1);
     expect(new Set(this.toolRuns).size, "no tool runs twice").toBe(this.toolRuns.length);
     expect(events("error").filter(({ error }) => !error.status)).toEqual([]);
+
+    const queued = await sql("select id from tidemark_turns where status = 'queued' order by position");
+    expect(
+      queued.map(({ id }) => id),
+      "the queue holds what was accepted and has not run",
+    ).toEqual(this.queue.map(({ turnId }) => turnId));
 
     const newest = ledger.findLast(({ status }) => status === "applied");
     const blocks = await sql(
