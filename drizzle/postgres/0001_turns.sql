@@ -24,6 +24,7 @@ CREATE TABLE "tidemark_turns" (
 	"position" integer,
 	"account" text,
 	"input" text,
+	"enqueue_key" text,
 	CONSTRAINT "tidemark_turns_pkey" PRIMARY KEY("conversation_id","id"),
 	CONSTRAINT "tidemark_turns_status" CHECK (status in ('queued', 'running', 'done', 'waiting', 'stopped', 'failed', 'interrupted'))
 );
@@ -41,7 +42,7 @@ ALTER TABLE "tidemark_conversations" ADD COLUMN "open_calls" integer;--> stateme
 ALTER TABLE "tidemark_conversations" ADD COLUMN "written_at" bigint;--> statement-breakpoint
 CREATE INDEX "tidemark_turns_unfinished" ON "tidemark_turns" USING btree ("status","id") WHERE finished_at is null;--> statement-breakpoint
 CREATE INDEX "tidemark_turns_queue" ON "tidemark_turns" USING btree ("conversation_id","position","id") WHERE status = 'queued';--> statement-breakpoint
-CREATE UNIQUE INDEX "tidemark_turns_queued_key" ON "tidemark_turns" USING btree ("conversation_id","key") WHERE position is not null and status <> 'failed';--> statement-breakpoint
+CREATE UNIQUE INDEX "tidemark_turns_queued_key" ON "tidemark_turns" USING btree ("conversation_id","enqueue_key") WHERE enqueue_key is not null and status <> 'failed';--> statement-breakpoint
 ALTER TABLE "tidemark_archive" ADD COLUMN "turn_id" text;--> statement-breakpoint
 ALTER TABLE "tidemark_conversations" ADD COLUMN "turn_id" text;--> statement-breakpoint
 ALTER TABLE "tidemark_conversations" ADD COLUMN "turn_expires_at" bigint;--> statement-breakpoint

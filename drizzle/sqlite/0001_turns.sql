@@ -19,6 +19,7 @@ CREATE TABLE `tidemark_turns` (
 	`position` integer,
 	`account` text,
 	`input` text,
+	`enqueue_key` text,
 	PRIMARY KEY(`conversation_id`, `id`),
 	CONSTRAINT "tidemark_turns_status" CHECK(status in ('queued', 'running', 'done', 'waiting', 'stopped', 'failed', 'interrupted'))
 );
@@ -35,7 +36,7 @@ CREATE TABLE `tidemark_stream_events` (
 );--> statement-breakpoint
 CREATE INDEX `tidemark_turns_unfinished` ON `tidemark_turns` (`status`,`id`) WHERE finished_at is null;--> statement-breakpoint
 CREATE INDEX `tidemark_turns_queue` ON `tidemark_turns` (`conversation_id`,`position`,`id`) WHERE status = 'queued';--> statement-breakpoint
-CREATE UNIQUE INDEX `tidemark_turns_queued_key` ON `tidemark_turns` (`conversation_id`,`key`) WHERE position is not null and status <> 'failed';--> statement-breakpoint
+CREATE UNIQUE INDEX `tidemark_turns_queued_key` ON `tidemark_turns` (`conversation_id`,`enqueue_key`) WHERE enqueue_key is not null and status <> 'failed';--> statement-breakpoint
 ALTER TABLE `tidemark_conversations` ADD `open_calls` integer;--> statement-breakpoint
 ALTER TABLE `tidemark_conversations` ADD `written_at` integer;--> statement-breakpoint
 ALTER TABLE `tidemark_archive` ADD `turn_id` text;--> statement-breakpoint

@@ -126,7 +126,7 @@ export const SCHEMAS = {
     reply: z.boolean(),
     tx: z.custom((tx) => typeof tx === "object" && tx !== null, "expected a connection or a transaction"),
   }),
-  follow: options({ turnId: name, after: z.string(), signal }),
+  follow: options({ turnId: name, after: z.string().nullable(), signal }),
   cancel: options({ turnId: name }),
   pending: options({ running: z.boolean() }),
   work: options({

@@ -9,7 +9,7 @@ import type { NewRow } from "../conversation/rules/draft.ts";
 import { createKey, type Key } from "../conversation/rules/keys.ts";
 import type { Decision, Decisions } from "../turn/rules/decisions.ts";
 import type { Reply } from "../turn/stored-replies.ts";
-import type { TurnObserver } from "../turn/turn-call.ts";
+import type { TurnObserver, TurnCall } from "../turn/turn-call.ts";
 import { check, metadataJson, SCHEMAS } from "./check-options.ts";
 import type { Handle } from "./handle.ts";
 import type { NeedsApproval, SendOptions } from "./options.ts";
@@ -17,7 +17,7 @@ import { plainParams, type Params } from "./params.ts";
 import { runTurn } from "../turn/run-turn.ts";
 import { codeOf } from "./handle-options.ts";
 import { TidemarkError } from "../errors.ts";
-import { resultIds } from "../conversation/rules/append.ts";
+import { isPlainMessage } from "../turn/steering.ts";
 
 /** Text, or the blocks of one user message. */
 export type Input = string | readonly Block[];
@@ -41,15 +41,15 @@ export async function send(
   runtime.api.assertAvailable();
 
   const { needsApproval, whenBusy = "wait" } = rest;
-  if (whenBusy === "steer") assertCanSteer(input, decisions, rest);
-  // A steering call finds out what became of its message as a retry would, so it always needs a key.
-  const usedKey = key ?? (whenBusy === "steer" ? randomUUID() : undefined);
+  // A call that leaves its message in the queue finds it again as a retry would, so it needs a key.
+  const usedKey =
+    key ?? (input && (whenBusy === "steer" || whenBusy === "interrupt") ? randomUUID() : undefined);
   const code = codeOf(handleOptions);
   const ownRule =
     needsApproval ??
     (!code.approval && decisions.size > 0 ? await sameToolsAsDecided(runtime, id, decisions) : undefined);
 
-  const reply = await runTurn(runtime, background, {
+  const call: TurnCall = {
     id,
     codeSettings: code.codeSettings,
     overrides: params && plainParams(params),
@@ -64,7 +64,14 @@ export async function send(
     whenBusy,
     signal: rest.signal,
     observer,
-  });
+  };
+  if (whenBusy === "steer" && !isPlainMessage(call)) {
+    throw new TidemarkError(
+      "invalid_option",
+      '`whenBusy: "steer"` needs an input, and takes no tool results, `decisions` or `replaceFrom`.',
+    );
+  }
+  const reply = await runTurn(runtime, background, call);
   return withParsedOutput(reply, params?.output_config ?? handleOptions.params.output_config);
 }
 
@@ -76,14 +83,6 @@ export function keyOfTurn(
   replaceFrom?: number,
 ): Key {
   return createKey(key, ["send", input?.content, [...decisions], replaceFrom]);
-}
-
-function assertCanSteer(input: NewRow | undefined, decisions: Decisions, { replaceFrom }: SendOptions): void {
-  if (input && resultIds(input.message).length + decisions.size === 0 && replaceFrom === undefined) return;
-  throw new TidemarkError(
-    "invalid_option",
-    '`whenBusy: "steer"` needs an input, and takes no tool results, `decisions` or `replaceFrom`.',
-  );
 }
 
 /**

@@ -5,6 +5,9 @@ import { takeOverTurn } from "../turn/rules/turn-lease.ts";
 import { check, metadataJson, SCHEMAS } from "./check-options.ts";
 import type { Handle } from "./handle.ts";
 import type { ConversationOptions } from "./options.ts";
+import { selectQueue } from "../storage/queries/queue.ts";
+import { isForeign } from "../turn/rules/queued-turn.ts";
+import { updateTurn } from "../turn/rules/turn-record.ts";
 
 export function update(
   { id, runtime, handleOptions }: Handle,
@@ -15,8 +18,13 @@ export function update(
   const write = (draft: Draft): void => relabel(draft, handleOptions.codeSettings, labels);
   if (labels.account === undefined) return runtime.committer.transact(id, write);
   // A move to another account waits, as a running turn would lose the right to store its reply.
-  return betweenTurns(runtime, id, (draft) => {
-    if (draft.account !== labels.account) takeOverTurn(draft);
+  return betweenTurns(runtime, id, async (draft, db) => {
+    if (draft.account !== labels.account) {
+      takeOverTurn(draft);
+      for (const turn of await selectQueue(db, id)) {
+        if (!isForeign(turn, draft)) updateTurn(draft, turn.id, { account: labels.account ?? null });
+      }
+    }
     write(draft);
   });
 }

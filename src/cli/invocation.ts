@@ -4,6 +4,7 @@ import { loadConfig, type Config, type ConfigModule } from "./config.ts";
 import { describeFailure, noSuchConversation, UsageError } from "./failure.ts";
 import { interruption } from "./interruption.ts";
 import { note, print, printJson } from "./terminal/output.ts";
+import { safeLine } from "./terminal/safe-text.ts";
 
 interface GlobalOptions {
   database?: string;
@@ -41,7 +42,10 @@ export class Invocation {
     const { openStore } = await import("../index.ts");
     const client = api ? (config.client ?? (await defaultClient())) : undefined;
     this.#store = await openStore({ ...config, database, client, schema, params });
-    this.#store.on("error", ({ error }) => note(`error: ${describeFailure(error)}`));
+    this.#store.on("error", ({ error, conversationId }) => {
+      const where = conversationId === undefined ? "" : ` (conversation ${safeLine(conversationId)})`;
+      note(`error: ${describeFailure(error)}${where}`);
+    });
     interruption.throwIfAborted();
     return this.#store;
   }

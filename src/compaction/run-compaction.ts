@@ -5,7 +5,7 @@ import { addTokens, billedTokens, NO_TOKENS, type TokenCounts } from "../billing
 import type { ConversationIdentity } from "../anthropic/api.ts";
 import type { Client } from "../anthropic/client.ts";
 import { recordDetachedUsage, identityOf, type Runtime } from "../runtime/runtime.ts";
-import { afterInterruptedEdit } from "../rewind/roll-back.ts";
+import { afterRecovery } from "../rewind/roll-back.ts";
 import { Stopper } from "../runtime/stopper.ts";
 import { traced } from "../runtime/telemetry.ts";
 import { recordBill, type Bill } from "../billing/rules/bills.ts";
@@ -111,7 +111,7 @@ export function commitClaim(
   leaseMs: number,
 ): Promise<{ claimed: ClaimedCompaction | SkipReason; identity: ConversationIdentity }> {
   const compactionId = randomUUID();
-  return afterInterruptedEdit(committer, id, (draft) => ({
+  return afterRecovery(committer, id, (draft) => ({
     claimed: claimCompaction(draft, job, compactionId, leaseMs),
     identity: identityOf(draft),
   }));

@@ -8,7 +8,7 @@ import type { Snapshot } from "./rules/snapshot.ts";
 import { encodeSnapshot } from "./codec.ts";
 import type { Events } from "../runtime/events.ts";
 import { KeyedLock } from "./keyed-lock.ts";
-import { assertOwner, isOwner, ownedSql, type Owner } from "./owner.ts";
+import { assertOwner, isOwner, ownedSql, type Owner, assertOwnsQueue } from "./owner.ts";
 import { SnapshotCache } from "./snapshot-cache.ts";
 import { countTokens } from "../runtime/telemetry.ts";
 import { followClockBack, isFromTheFuture } from "./rules/clock.ts";
@@ -70,6 +70,9 @@ export class Committer {
   async read(id: string): Promise<Snapshot> {
     const snapshot = await this.#shared.cache.read(id);
     assertOwner(this.#owner, snapshot.conversation);
+    if (!snapshot.conversation && this.#owner?.id === id) {
+      await assertOwnsQueue(this.#shared.storage, this.#owner);
+    }
     return snapshot;
   }
 

@@ -41,16 +41,23 @@ export class Leases {
     };
   }
 
-  /** Tells a conversation's holders now, without waiting for the timer. */
-  notify(id: string, state: State | undefined): void {
-    for (const lease of this.#held.keys()) if (lease.id === id) lease.observe?.(state);
+  /**
+   * Has a conversation's holders look at it now, without waiting for the timer. The caller's own copy will not do:
+   * it may be older than a lease that has been taken since.
+   */
+  async notify(id: string): Promise<void> {
+    await this.#observe([...this.#held.keys()].filter((lease) => lease.id === id)).catch(() => {});
   }
 
   // A failure here is left to the next tick. If the database stays away, the holder's own commit reports it.
   #tick(): void {
     const now = performance.now();
     for (const [lease, renewAt] of this.#held) if (renewAt <= now) void this.#renew(lease);
-    if (!this.#observing) this.#observe().catch(() => {});
+    if (this.#observing) return;
+    this.#observing = true;
+    void this.#observe([...this.#held.keys()])
+      .catch(() => {})
+      .finally(() => (this.#observing = false));
   }
 
   async #renew(lease: Lease): Promise<void> {
@@ -64,20 +71,15 @@ export class Leases {
     if (this.#held.has(lease)) this.#held.set(lease, renewAt);
   }
 
-  async #observe(): Promise<void> {
-    const leases = [...this.#held.keys()].filter((lease) => lease.observe !== undefined);
+  async #observe(held: readonly Lease[]): Promise<void> {
+    const leases = held.filter((lease) => lease.observe !== undefined);
     if (leases.length === 0) return;
-    this.#observing = true;
-    try {
-      const rows = await selectStates(
-        this.#committer.db,
-        leases.map((lease) => lease.id),
-      );
-      const states = new Map(rows.map(({ id, state }) => [id, parseState(state)]));
-      for (const lease of leases) if (this.#held.has(lease)) lease.observe?.(states.get(lease.id));
-    } finally {
-      this.#observing = false;
-    }
+    const rows = await selectStates(
+      this.#committer.db,
+      leases.map((lease) => lease.id),
+    );
+    const states = new Map(rows.map(({ id, state }) => [id, parseState(state)]));
+    for (const lease of leases) if (this.#held.has(lease)) lease.observe?.(states.get(lease.id));
   }
 
   #nextRenewal(): number {

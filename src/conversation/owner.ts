@@ -37,13 +37,17 @@ export function accountMismatch(hasAccount = true): TidemarkError {
   );
 }
 
+/** Until a conversation exists, it belongs to whoever has queued a turn for it. */
+export async function assertOwnsQueue(db: Sql, owner: Owner): Promise<void> {
+  const [queued] = await selectQueue(db, owner.id, 1);
+  if (queued && queued.account !== owner.account) throw accountMismatch(queued.account !== null);
+}
+
 /** The database as a handle with an account gets it: no statement runs unless the conversation is its own. */
 export function ownedSql(db: Sql, owner: Owner): Sql {
   const ownRow = async (): Promise<ConversationRecord | undefined> => {
     const conversation = await selectConversation(db, owner.id);
-    // Until a conversation exists, it belongs to whoever has queued a turn for it.
-    const [queued] = conversation ? [] : await selectQueue(db, owner.id, 1);
-    if (queued && queued.account !== owner.account) throw accountMismatch(queued.account !== null);
+    if (!conversation) await assertOwnsQueue(db, owner);
     return assertOwner(owner, conversation);
   };
   return {

@@ -15,8 +15,8 @@ import { TurnStream, type StreamSource } from "./turn-stream.ts";
 export interface FollowOptions {
   /** Follows this turn, whether it is queued, running or finished. By default, the one that is running. */
   turnId?: string | undefined;
-  /** The `cursor` of the last event that you have. It names its turn too. */
-  after?: string | undefined;
+  /** The `cursor` of the last event that you have. It names its turn too. Null or empty means none. */
+  after?: string | null | undefined;
   /** Stops following, and not the turn. */
   signal?: AbortSignal | undefined;
 }
@@ -29,7 +29,7 @@ export async function follow(
   id: string,
   options: FollowOptions,
 ): Promise<TurnStream | null> {
-  const cursor = options.after === undefined ? undefined : parseCursor(options.after);
+  const cursor = options.after ? parseCursor(options.after) : undefined;
   if (cursor && options.turnId !== undefined && options.turnId !== cursor.turnId) {
     throw new TidemarkError(
       "invalid_option",

@@ -3,15 +3,19 @@ import type { TurnObserver, TurnStart } from "../turn/turn-call.ts";
 import { replyStored, sdkEventsOf } from "./row-events.ts";
 import { startOf, type Entry } from "./rules/position.ts";
 import type { StreamSource } from "./turn-stream.ts";
+import { KEPT_PROGRESS } from "./rules/events.ts";
 
 /** For the cursors of a reply that belongs to no turn. */
 const NO_TURN = "00000000-0000-0000-0000-000000000000";
 /** More events than any row has. */
 const ALL_EVENTS = 1e9;
+const DROPPED: Entry = { type: "dropped" };
 
 /** The source of `chat.stream()`. It keeps what its call tells it, for any number of readers. */
 export class OwnSource implements StreamSource, TurnObserver {
   readonly #entries: Entry[] = [];
+  /** Where the newest progress is among them. */
+  readonly #progressAt: number[] = [];
   readonly #reply: Promise<Reply>;
   readonly #started: Promise<TurnStart>;
   onStart!: (started: TurnStart) => void;
@@ -36,6 +40,9 @@ export class OwnSource implements StreamSource, TurnObserver {
   }
 
   onEntry(entry: Entry): void {
+    if (entry.type === "tool_progress" && this.#progressAt.push(this.#entries.length) > KEPT_PROGRESS) {
+      this.#entries[this.#progressAt.shift()!] = DROPPED;
+    }
     this.#entries.push(entry);
     if (this.#wakers.length > 0) this.#wake();
   }

@@ -3,6 +3,7 @@ import type { Reply } from "../turn/stored-replies.ts";
 import type { TurnStart } from "../turn/turn-call.ts";
 import type { TurnEvent } from "./rules/events.ts";
 import { advance, startOf, toCursor, type Entry } from "./rules/position.ts";
+import { TidemarkError } from "../errors.ts";
 
 /** Where a stream gets its turn from: the call that runs it, or the database. */
 export interface StreamSource {
@@ -14,6 +15,7 @@ export interface StreamSource {
 
 const OURS = new Set<string>([
   "position",
+  "dropped",
   "input",
   "tool_progress",
   "tool_result",
@@ -47,7 +49,10 @@ export class TurnStream<Parsed = unknown> implements AsyncIterable<StreamEvent> 
   /** Every event from the first, however late it is called. It ends once the turn is stored, or throws. */
   async *[Symbol.asyncIterator](): AsyncGenerator<StreamEvent, void> {
     for await (const entries of this.#source.read()) {
-      for (const entry of entries) if (!OURS.has(entry.type)) yield entry as StreamEvent;
+      for (const entry of entries) {
+        if (!OURS.has(entry.type)) yield entry as StreamEvent;
+        else if (entry.type === "restart") throw replyDropped();
+      }
     }
   }
 
@@ -67,7 +72,9 @@ export class TurnStream<Parsed = unknown> implements AsyncIterable<StreamEvent> 
     for await (const entries of this.#source.read()) {
       for (const entry of entries) {
         if (entry.type === "position") position = entry.position;
-        else yield { ...entry, cursor: toCursor((position = advance(position, entry))) };
+        else if (entry.type !== "dropped") {
+          yield { ...entry, cursor: toCursor((position = advance(position, entry))) };
+        }
       }
     }
   }
@@ -85,4 +92,12 @@ export class TurnStream<Parsed = unknown> implements AsyncIterable<StreamEvent> 
       cancel: () => void events.return(),
     });
   }
+}
+
+/** The SDK's events have no way to take back what they have shown. */
+function replyDropped(): TidemarkError {
+  return new TidemarkError(
+    "interrupted",
+    "The reply that was streaming has been dropped. Read finalMessage(), or use events(), which goes on after a `restart`.",
+  );
 }

@@ -42,7 +42,7 @@ export async function enqueue(runtime: Runtime, call: EnqueueCall): Promise<stri
     if (!(await selectConversation(db, id))) {
       await committer.transact(id, (draft) => {
         adoptCodeSettings(draft, codeSettings);
-        draft.patch({});
+        draft.touch();
       });
     }
     const turn = toQueuedTurn(runtime, call);
@@ -96,7 +96,8 @@ function toQueuedTurn({ committer, newTurnId }: Runtime, call: EnqueueCall): Que
 
 /** The turn was not inserted. That is fine for a retry, and an error otherwise. */
 function earlierTurnId({ key }: EnqueueCall, [refusal]: readonly QueueRefusal[]): string {
-  const { foreignId, turnId, fingerprint, keyedFlags, keyedTurnId } = refusal!;
+  const { ownId, foreignId, turnId, fingerprint, keyedFlags, keyedTurnId } = refusal!;
+  if (ownId !== null) return ownId;
   if (foreignId !== null) throw accountMismatch();
   if (!key || (turnId ?? keyedFlags) === null) throw queueFull();
   assertSameCall(key, turnId === null ? parseFlags(keyedFlags).keyed?.fingerprint : fingerprint);

@@ -4,7 +4,7 @@ import type { Draft } from "../conversation/rules/draft.ts";
 import { rollBackTurn } from "../rewind/roll-back.ts";
 import { identityOf } from "../runtime/runtime.ts";
 import { selectQueue } from "../storage/queries/queue.ts";
-import { selectInput, selectTurn } from "../storage/queries/turns.ts";
+import { selectInput, selectTurn, selectTurnWithSameKey } from "../storage/queries/turns.ts";
 import type { TurnRecord } from "../storage/records.ts";
 import type { Sql } from "../storage/storage.ts";
 import { endAsStopped } from "../turn/cancel.ts";
@@ -18,9 +18,11 @@ import {
 } from "../turn/rules/queued-turn.ts";
 import { liveTurn } from "../turn/rules/turn-lease.ts";
 import { optionsOf } from "../turn/rules/turn-options.ts";
-import { updateTurn } from "../turn/rules/turn-record.ts";
+import { updateTurn, keyColumns } from "../turn/rules/turn-record.ts";
+import { holdsKey } from "../turn/earlier-turn.ts";
 
-export interface Limits {
+/** When a worker gives up on a turn. */
+export interface Patience {
   readonly maxAttempts: number;
   readonly maxAgeMs: number;
 }
@@ -35,11 +37,11 @@ export interface Job {
 export function nextJob(
   committer: Committer,
   id: string,
-  limits: Limits,
+  patience: Patience,
 ): Promise<Job | "finished" | "failed" | undefined> {
   return committer.transact(id, (draft, db) => {
     if (liveTurn(draft.state, draft.now)) return undefined;
-    return draft.state.turn ? interruptedJob(db, draft, limits) : queuedJob(db, draft, limits);
+    return draft.state.turn ? interruptedJob(db, draft, patience) : queuedJob(db, draft, patience);
   });
 }
 
@@ -69,7 +71,7 @@ export function recordFailedStart(
 async function interruptedJob(
   db: Sql,
   draft: Draft,
-  { maxAttempts, maxAgeMs }: Limits,
+  { maxAttempts, maxAgeMs }: Patience,
 ): Promise<Job | "finished" | "failed"> {
   const lease = draft.state.turn!;
   if (lease.cancelled) {
@@ -87,11 +89,11 @@ async function interruptedJob(
 async function queuedJob(
   db: Sql,
   draft: Draft,
-  { maxAttempts }: Limits,
+  { maxAttempts }: Patience,
 ): Promise<Job | "finished" | "failed" | undefined> {
   if (!canStartQueued(draft)) {
     // Any commit records that calls are pending, and workers then pass the conversation over.
-    draft.patch({});
+    draft.touch();
     return undefined;
   }
   const [turn] = await selectQueue(db, draft.id, 1);
@@ -106,6 +108,13 @@ async function queuedJob(
       isOwn ? outOfAttempts(turn) : "It was queued by another account.",
     );
     return "failed";
+  }
+  // A `send` cannot see a turn that is queued in a transaction which is still open.
+  const twin = await selectTurnWithSameKey(db, draft.id, turn);
+  if (twin?.inputSeq && (await holdsKey(db, draft, twin))) {
+    endQueuedTurn(draft, turn.id, "stopped", `Turn ${twin.id} has its key, and ran first.`);
+    updateTurn(draft, turn.id, keyColumns(undefined));
+    return "finished";
   }
   if (!optionsOf(turn).noReply) return { turn, identity: identityOf(draft) };
   await addToHistory(db, draft, turn);

@@ -1,12 +1,12 @@
 import PQueue from "p-queue";
-import { describe } from "../anthropic/rules/faults.ts";
+import { describe, classifyFault } from "../anthropic/rules/faults.ts";
 import { hasCode } from "../errors.ts";
 import type { Runtime } from "../runtime/runtime.ts";
 import { Stopper } from "../runtime/stopper.ts";
 import { selectInterrupted, selectReady } from "../storage/queries/queue.ts";
 import { selectTurn } from "../storage/queries/turns.ts";
 import { TurnTaken } from "../turn/open-turn.ts";
-import { nextJob, recordFailedStart, type Job, type Limits } from "./next-job.ts";
+import { nextJob, recordFailedStart, type Job, type Patience } from "./next-job.ts";
 
 /** What a worker has done. */
 export interface WorkReport {
@@ -18,7 +18,7 @@ export interface WorkReport {
   resumed: number;
 }
 
-export interface WorkerSettings extends Limits {
+export interface WorkerSettings extends Patience {
   readonly concurrency: number;
   readonly signal: AbortSignal | undefined;
   /** Runs the job's turn with the application's code. */
@@ -30,6 +30,7 @@ const POLL_MS = 100;
 const INTERRUPTED_POLL_MS = 500;
 /** How long a conversation is left alone after an error that no turn has recorded. */
 const REST_MS = 5000;
+const BAD_ACCOUNT_REST_MS = 60_000;
 
 /** Workers need no leader. If two pick the same turn, only one gets its lease. */
 export class Worker {
@@ -42,6 +43,7 @@ export class Worker {
   /** Until when each conversation is left alone. */
   readonly #resting = new Map<string, number>();
   #lookedForInterruptedAt = -Infinity;
+  #allRestingUntil = 0;
   #visits = 0;
   #wake: (() => void) | undefined;
 
@@ -83,8 +85,8 @@ export class Worker {
   async #startJobs(isOnce: boolean): Promise<number> {
     const { db } = this.#runtime.committer;
     const room = this.#settings.concurrency - this.#active.size;
-    if (room === 0) return 0;
     const now = performance.now();
+    if (room === 0 || now < this.#allRestingUntil) return 0;
     // A single run tries each conversation that throws only once.
     for (const [id, until] of this.#resting) if (!isOnce && until <= now) this.#resting.delete(id);
     const except = [...this.#active, ...this.#resting.keys()];
@@ -120,14 +122,15 @@ export class Worker {
   }
 
   async #runJob(job: Job): Promise<void> {
-    const { committer, events } = this.#runtime;
+    const { activity, committer, events } = this.#runtime;
     const { id } = job.identity;
     const failure = await this.#settings.run(job).then(
       () => undefined,
       (error: unknown) => ({ error }),
     );
     const { error } = failure ?? {};
-    if (error instanceof TurnTaken || hasCode(error, "closed") || hasCode(error, "lease_lost")) return;
+    const isShutdown = hasCode(error, "closed") && activity.closing.aborted;
+    if (isShutdown || error instanceof TurnTaken || hasCode(error, "lease_lost")) return;
 
     const turn = await selectTurn(committer.db, id, job.turn.id);
     if (!turn) return;
@@ -135,9 +138,17 @@ export class Worker {
     this.#report[hasFailed ? "failed" : "finished"]++;
     if (job.turn.status !== "queued") this.#report.resumed++;
     if (!failure || !hasFailed) return;
+    if (classifyFault(error).kind === "account") this.#spareQueue(id);
     if (turn.status === "failed") return events.emit("error", { error, conversationId: id });
     await recordFailedStart(committer, job, describe(error));
     throw error;
+  }
+
+  /** A bad key or a spent limit would fail every queued turn, one after another. */
+  #spareQueue(id: string): void {
+    const until = performance.now() + BAD_ACCOUNT_REST_MS;
+    if (this.#runtime.api.variesByConversation) this.#resting.set(id, until);
+    else this.#allRestingUntil = until;
   }
 
   #pause(ms: number): Promise<void> {

@@ -25,6 +25,6 @@ export async function deleteIfUnchanged(
   conversation: ConversationRecord,
 ): Promise<boolean> {
   if (!(await committer.commitRowOnly(conversation, {}, [{ kind: "erase" }]))) return false;
-  leases.notify(conversation.id, undefined);
+  await leases.notify(conversation.id);
   return true;
 }

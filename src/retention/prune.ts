@@ -9,7 +9,7 @@ import {
 } from "../storage/queries/conversations.ts";
 import type { ConversationRecord } from "../storage/records.ts";
 import { holdsTurn } from "../turn/rules/turn-lease.ts";
-import { rollBackInterruptedEdit } from "../rewind/roll-back.ts";
+import { recoverInterruptedTurn } from "../rewind/roll-back.ts";
 import { deleteIfUnchanged } from "./delete.ts";
 import { selectQueue } from "../storage/queries/queue.ts";
 import { deleteAbandonedEvents } from "../storage/queries/stream-events.ts";
@@ -99,7 +99,7 @@ async function* pruneArchive(
     // An edit has rows in the archive that it will want back if it fails.
     if (before.turn?.editing) {
       if (dryRun || holdsTurn(conversation, db.now())) return;
-      await rollBackInterruptedEdit(committer, id);
+      await recoverInterruptedTurn(committer, id);
       continue;
     }
     const prunedThrough = rows.findLast((row) => row.reason === "summarized")?.seq ?? before.prunedThrough;

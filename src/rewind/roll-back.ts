@@ -4,15 +4,11 @@ import type { Snapshot } from "../conversation/rules/snapshot.ts";
 import { selectCompactions } from "../storage/queries/ledger.ts";
 import { selectTurn } from "../storage/queries/turns.ts";
 import type { Sql } from "../storage/storage.ts";
-import { endTurn, holdsTurn } from "../turn/rules/turn-lease.ts";
+import { endTurn, holdsTurn, liveTurn } from "../turn/rules/turn-lease.ts";
 import { readRows } from "./restore-plan.ts";
 import { revertEdit, type EditRecord } from "./rules/edit.ts";
-import {
-  EditInterrupted,
-  hasInterruptedEdit,
-  restoreThinking,
-  setAsideUnanswered,
-} from "./rules/roll-back.ts";
+import { RecoverFirst, restoreThinking, setAsideUnanswered } from "./rules/roll-back.ts";
+import { storeHeldInput } from "../turn/held-input.ts";
 
 /** Ends the turn that holds the lease, and undoes all that it did since its last reply or tool result. */
 export async function rollBackTurn(
@@ -28,16 +24,17 @@ export async function rollBackTurn(
   endTurn(draft, status, { error });
 }
 
-/** Rolls back an edit whose process died before its reply, if there is one. */
-export function rollBackInterruptedEdit(committer: Committer, id: string): Promise<void> {
+/** Does what a turn whose process died has left undone: stores its input, or rolls back its edit. */
+export function recoverInterruptedTurn(committer: Committer, id: string): Promise<void> {
   return committer.transact(id, async (draft, db) => {
-    if (!hasInterruptedEdit(draft.state, draft.now)) return;
+    if (!draft.state.turn || liveTurn(draft.state, draft.now)) return;
+    if (!draft.state.turn.editing) return storeHeldInput(db, draft);
     await rollBackTurn(db, draft, "failed", "It was interrupted, and its edit was rolled back.");
   });
 }
 
-/** The rollback is a commit of its own, so that the transition reads the archive as it then is. */
-export async function afterInterruptedEdit<T>(
+/** The recovery is a commit of its own, so that the transition reads the archive as it then is. */
+export async function afterRecovery<T>(
   committer: Committer,
   id: string,
   transition: Transition<T>,
@@ -46,9 +43,9 @@ export async function afterInterruptedEdit<T>(
     try {
       return await committer.transact(id, transition);
     } catch (error) {
-      if (!(error instanceof EditInterrupted)) throw error;
+      if (!(error instanceof RecoverFirst)) throw error;
     }
-    await rollBackInterruptedEdit(committer, id);
+    await recoverInterruptedTurn(committer, id);
   }
 }
 
@@ -58,7 +55,7 @@ export async function readBetweenEdits(committer: Committer, id: string): Promis
     const snapshot = await committer.read(id);
     if (!snapshot.state.turn?.editing) return snapshot;
     if (holdsTurn(snapshot.conversation!, committer.db.now())) await committer.nextChange(id, polls);
-    else await rollBackInterruptedEdit(committer, id);
+    else await recoverInterruptedTurn(committer, id);
   }
 }
 

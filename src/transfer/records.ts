@@ -153,7 +153,7 @@ const turn = z.object({
 
 const queuedTurn = turn.pick({ id: true, key: true, fingerprint: true, createdAt: true }).extend({
   type: z.literal("queued"),
-  position: seq,
+  position: z.int32(),
   message: z.unknown(),
   metadata: object.nullable(),
   pinned: z.boolean(),
@@ -163,7 +163,7 @@ const queuedTurn = turn.pick({ id: true, key: true, fingerprint: true, createdAt
       params: object,
       handleParams: object,
       maxIterations: seq.min(1),
-      approval: z.object({ scope: z.enum(["store", "handle", "call"]), source: z.string() }),
+      approval: z.enum(["store", "handle", "call"]),
       runnable: z.array(z.string()),
       noReply: z.literal(true),
     })

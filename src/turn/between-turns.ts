@@ -1,7 +1,7 @@
 import type { Transition } from "../conversation/committer.ts";
 import type { Snapshot } from "../conversation/rules/snapshot.ts";
 import { TidemarkError } from "../errors.ts";
-import { afterInterruptedEdit } from "../rewind/roll-back.ts";
+import { afterRecovery } from "../rewind/roll-back.ts";
 import { ownTurns } from "../runtime/own-turns.ts";
 import type { Runtime } from "../runtime/runtime.ts";
 import { TurnInProgress } from "./rules/turn-lease.ts";
@@ -24,7 +24,7 @@ export async function betweenTurns<T>(
   try {
     for (let polls = 0; ; polls++) {
       try {
-        return await afterInterruptedEdit(committer, id, transition);
+        return await afterRecovery(committer, id, transition);
       } catch (error) {
         if (!(error instanceof TurnInProgress)) throw error;
       }

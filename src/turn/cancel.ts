@@ -7,20 +7,22 @@ import type { Sql } from "../storage/storage.ts";
 import { createConversationFor, endQueuedTurn } from "./rules/queued-turn.ts";
 import { steeringOf } from "./rules/steering.ts";
 import { endTurn, liveTurn, updateLease } from "./rules/turn-lease.ts";
+import { storeHeldInput } from "./held-input.ts";
 
 /** Stops the turn with this id, or else the conversation's current one. Resolves to whether there was one. */
 export async function cancel({ committer, leases }: Runtime, id: string, turnId?: string): Promise<boolean> {
-  const { found, state } = await committer.transact(id, async (draft, db) => {
-    const isCurrent = turnId === undefined || turnId === draft.state.turn?.id;
-    const found = await (isCurrent ? stopCurrentTurn(db, draft) : takeBack(db, draft, turnId));
-    return { found, state: draft.state };
-  });
-  if (found) leases.notify(id, state);
+  const found = await committer.transact(id, (draft, db) =>
+    turnId === undefined || turnId === draft.state.turn?.id
+      ? stopCurrentTurn(db, draft)
+      : takeBack(db, draft, turnId),
+  );
+  if (found) await leases.notify(id);
   return found;
 }
 
 /** Ends the turn that holds the lease as stopped, with no more of a reply than it has stored. */
 export async function endAsStopped(db: Sql, draft: Draft): Promise<void> {
+  await storeHeldInput(db, draft);
   if (survivesStop(draft.state.turn!)) endTurn(draft, "stopped");
   else await rollBackTurn(db, draft, "stopped", null);
 }

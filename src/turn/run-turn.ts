@@ -13,7 +13,7 @@ import { liveTurn } from "./rules/turn-lease.ts";
 import { RunningTurn } from "./running-turn.ts";
 import type { Attempt } from "./start-turn.ts";
 import { lastReply, type Reply } from "./stored-replies.ts";
-import type { TurnCall } from "./turn-call.ts";
+import type { TurnCall, TurnObserver } from "./turn-call.ts";
 
 /** When the turn that it steers loses its process, a call leaves it to a worker for this long, then resumes it. */
 const LEAVE_TO_WORKER_MS = 1500;
@@ -36,11 +36,13 @@ class TurnRequest {
   readonly #relay: Relay | undefined;
   #call: TurnCall;
   #waited: Waited | undefined;
+  readonly #isUrgent: boolean;
 
   constructor(runtime: Runtime, background: Background, call: TurnCall) {
     this.#runtime = runtime;
     this.#background = background;
     this.#call = call;
+    this.#isUrgent = call.whenBusy !== "wait";
     this.#stopper = new Stopper(runtime.activity.interrupted, call.signal);
     this.#relay = call.observer && new Relay(runtime, call.id, call.observer, this.#stopper.signal);
   }
@@ -50,6 +52,10 @@ class TurnRequest {
     try {
       for (;;) {
         const opened = await this.#open();
+        if (opened.kind === "resumedForSteering") {
+          this.#driveAside(opened.attempt!);
+          continue;
+        }
         if (opened.kind !== "stopping") {
           observer?.onStart({ seq: "inputSeq" in opened ? opened.inputSeq : null });
         }
@@ -61,8 +67,9 @@ class TurnRequest {
           if (opened.turn) await this.#relay?.replay(opened.turn, opened.hasJoined && opened.inputSeq);
           return opened.reply;
         }
-        // The history was as expected when the call was accepted. What it waits for will change that.
-        this.#call = { ...this.#call, expectSeq: undefined };
+        // The history was as expected when the call was accepted, and it has interrupted all that it may.
+        const whenBusy = this.#call.whenBusy === "interrupt" ? "wait" : this.#call.whenBusy;
+        this.#call = { ...this.#call, expectSeq: undefined, whenBusy };
         await this.#waitBeside(opened);
       }
     } finally {
@@ -73,7 +80,7 @@ class TurnRequest {
   #open(): Promise<Opened> {
     const { committer, leases, newTurnId } = this.#runtime;
     const call = this.#call;
-    const claim = {
+    const wanted = {
       newId: newTurnId(committer.db.now(), randomUUID()),
       token: randomUUID(),
       leaseMs: leases.ms,
@@ -81,46 +88,62 @@ class TurnRequest {
     return betweenTurns(
       this.#runtime,
       call.id,
-      (draft, db) => openTurn(db, draft, call, claim, this.#waited),
+      (draft, db) => openTurn(db, draft, call, wanted, this.#waited),
       {
         signal: this.#stopper.signal,
-        isUrgent: call.whenBusy !== "wait" || this.#waited !== undefined,
+        isUrgent: this.#isUrgent || this.#waited !== undefined,
       },
     );
   }
 
   #drive(attempt: Attempt): Promise<Reply | undefined> {
-    const { turnId, earlier } = attempt;
     const relay = this.#relay;
-    const outbox = new Outbox(
-      this.#runtime.publisher,
-      { conversationId: this.#call.id, turnId, attempt: attempt.number, afterSeq: earlier?.lastSeq ?? 0 },
-      // A worker's turn has no stream of its own, so someone is likely to follow it.
-      { observer: this.#call.observer, alwaysStreams: this.#call.turnId !== undefined },
-    );
-    const turn = new RunningTurn(this.#runtime, this.#background, attempt, this.#stopper, outbox);
-    return turn.run(relay && (() => relay.handOver(turnId, earlier)));
+    const turn = this.#runningTurn(attempt, this.#stopper, this.#call.observer);
+    return turn.run(relay && (() => relay.handOver(attempt.turnId, attempt.earlier)));
   }
 
-  async #waitBeside(opened: Exclude<Opened, { kind: "started" | "answered" }>): Promise<void> {
+  /** Runs someone else's turn as a worker would. The call goes on waiting beside it, and its signal has no hold on it. */
+  #driveAside(attempt: Attempt): void {
+    const { activity, events } = this.#runtime;
+    const stopper = new Stopper(activity.interrupted, undefined);
+    void activity
+      .track(() => this.#runningTurn(attempt, stopper, undefined).run())
+      .catch((error: unknown) => events.emit("error", { error, conversationId: this.#call.id }))
+      .finally(() => stopper.dispose());
+  }
+
+  #runningTurn(attempt: Attempt, stopper: Stopper, observer: TurnObserver | undefined): RunningTurn {
+    const { turnId, number, earlier, isStoredTurn } = attempt;
+    const place = { conversationId: this.#call.id, turnId, attempt: number, afterSeq: earlier?.lastSeq ?? 0 };
+    // A turn that has no caller of its own is likely to be followed.
+    const outbox = new Outbox(this.#runtime.publisher, place, { observer, alwaysStreams: isStoredTurn });
+    return new RunningTurn(this.#runtime, this.#background, attempt, stopper, outbox);
+  }
+
+  async #waitBeside(
+    opened: Exclude<Opened, { kind: "started" | "resumedForSteering" | "answered" }>,
+  ): Promise<void> {
     const { committer, leases, waitMs } = this.#runtime;
     const turnId = "turn" in opened ? opened.turn.id : opened.turnId;
     const isRunning = (state: State): boolean => liveTurn(state, committer.db.now())?.id === turnId;
     if (opened.kind === "stopping") {
-      leases.notify(this.#call.id, (await committer.read(this.#call.id)).state);
+      await leases.notify(this.#call.id);
       if (!(await this.#waitWhile(isRunning, waitMs))) throw busy(waitMs);
       return;
     }
 
     if (opened.kind === "steering") {
-      this.#waited = { ownTurnId: opened.queuedId };
+      this.#waited = { ownTurnId: opened.queuedId, isSteering: true };
       const isWaiting = (state: State): boolean => {
         const steering = steeringOf(state, opened.queuedId);
         return steering !== undefined && steering.seq === undefined;
       };
       await this.#waitWhile((state) => isRunning(state) && isWaiting(state));
     } else {
-      this.#waited ??= opened.hasJoined ? {} : { ownTurnId: turnId };
+      this.#waited ??= {
+        ownTurnId: opened.hasJoined ? undefined : turnId,
+        isSteering: opened.hasJoined === true,
+      };
       await this.#relay?.follow(opened.turn, opened.hasJoined && opened.inputSeq);
       await this.#waitWhile(isRunning);
       if (!opened.hasJoined) return;

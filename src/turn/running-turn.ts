@@ -187,7 +187,7 @@ export class RunningTurn {
     );
     let halt: Halt | undefined;
     const step = await this.#commit(async (draft, db) => {
-      const steering = await readSteering(db, draft);
+      const steering = await readSteering(db, draft, this.#attempt.code.approval);
       this.#noticeCancel(draft.state);
       halt = this.#halt();
       return recordResults(draft, turn, results, halt, steering);

@@ -15,16 +15,17 @@ import { applyDecisions, assertKnownCalls } from "./rules/decisions.ts";
 import { parseInput } from "./rules/queued-input.ts";
 import { removeSteering } from "./rules/steering.ts";
 import { firstStep, type Step } from "./rules/steps.ts";
-import { makeWayFor, takeLease, type Claim } from "./rules/take-lease.ts";
+import { makeWayFor, takeLease, type LeaseRequest } from "./rules/take-lease.ts";
 import { insertResults } from "./rules/tool-results.ts";
 import { runnerFor } from "./rules/toolbox.ts";
 import { updateLease } from "./rules/turn-lease.ts";
 import {
-  codeForOthersTurn,
+  codeForStoredTurn,
   codeForRetry,
   describeCode,
   optionsOf,
   type TurnCode,
+  unstoredParams,
 } from "./rules/turn-options.ts";
 import { rowsOfTurn, updateTurn } from "./rules/turn-record.ts";
 import { readSteering } from "./steering.ts";
@@ -42,6 +43,8 @@ export interface Attempt {
   readonly turnId: string;
   readonly token: string;
   readonly number: number;
+  /** It is run by a worker, or by a call that steers it, and not by its own caller. */
+  readonly isStoredTurn: boolean;
   readonly code: TurnCode;
   /** The tools that had a `run` in any process that has held the turn. */
   readonly runnable: readonly string[];
@@ -60,7 +63,7 @@ export async function startTurn(
   db: Sql,
   draft: Draft,
   call: TurnCall,
-  claim: Claim,
+  wanted: LeaseRequest,
   earlier: Earlier,
 ): Promise<Started> {
   const { key, decisions } = call;
@@ -94,14 +97,13 @@ export async function startTurn(
   }
 
   const { codeSettings, overrides } = code;
-  const isStored = codeSettings.toStore !== undefined && codeSettings.toStore.hash === draft.settings?.hash;
-  const options = describeCode(code, isStored ? undefined : codeSettings.params, optionsOf(earlier.turn));
+  const options = describeCode(code, unstoredParams(codeSettings, draft.settings), optionsOf(earlier.turn));
   const hasInput = (call.input ?? input) !== undefined;
   // A caller who resumes a turn with no input could not send the stored one again, so a failure keeps it.
   const undoesEarlier = hasInput || call.turnId !== undefined;
   const id = takeLease(
     draft,
-    { ...claim, key, options, replaced, before, hasInput, undoesEarlier },
+    { ...wanted, key, options, replaced, before, hasInput, undoesEarlier },
     earlier.turn,
   );
   // Were a failure to set that result aside, its call would be open again, and the tool could run twice.
@@ -109,18 +111,25 @@ export async function startTurn(
   if (earlier.inputSeq !== null) updateTurn(draft, id, { inputSeq: earlier.inputSeq });
   removeSteering(draft, id);
 
+  const steering = draft.state.steering ? await readSteering(db, draft, code.approval) : [];
+  const place = earlier.turn?.position ?? Infinity;
+  // A resumed turn's input has been waiting since before any of them.
+  const ahead =
+    earlier.turn && earlier.turn.status !== "queued"
+      ? []
+      : steering.filter((message) => message.turn.position! < place);
   const turn = {
-    ...claim,
+    ...wanted,
     id,
     codeSettings,
     overrides,
     maxIterations: code.maxIterations ?? DEFAULT_MAX_ITERATIONS,
     isFresh: call.overrides !== undefined,
     input,
-    position: earlier.turn?.position ?? null,
+    ahead: ahead.map((message) => message.turn.id),
   };
   insertResults(draft, denials, id, true);
-  const step = firstStep(draft, turn, approved, draft.state.steering ? await readSteering(db, draft) : []);
+  const step = firstStep(draft, turn, approved, steering);
   const rows = rowsOfTurn(draft, id);
   const storedAt = input && rows.findLast((row) => row.content === input.content && row.key === null)?.seq;
   return {
@@ -128,8 +137,9 @@ export async function startTurn(
     inputSeq: storedAt ?? earlier.inputSeq,
     attempt: {
       turnId: id,
-      token: claim.token,
+      token: wanted.token,
       number: (earlier.turn?.attempts ?? 0) + 1,
+      isStoredTurn: call.turnId !== undefined,
       code,
       runnable: options.runnable ?? [],
       identity: identityOf(draft),
@@ -144,7 +154,7 @@ function codeFor(draft: Draft, call: TurnCall, turn: TurnRecord | undefined): Tu
   if (!turn) return call;
   return call.turnId === undefined
     ? codeForRetry(call, optionsOf(turn))
-    : codeForOthersTurn(call, turn, draft.settings);
+    : codeForStoredTurn(call, turn, draft.settings);
 }
 
 /** An input that is not in the history yet: the call's own, or the one that the turn's row has kept. */

@@ -35,7 +35,11 @@ export async function replyOfTurn(db: Sql, id: string, turn: TurnRecord): Promis
 /** What a turn that has ended comes to, for anyone but the call that ran it. */
 export async function finalReply(db: Sql, id: string, turn: TurnRecord): Promise<Reply> {
   assertEndedWell(turn);
-  return (await replyOfTurn(db, id, turn)) ?? lastReply(db, id, turn.startSeq + 1);
+  const reply = await replyOfTurn(db, id, turn);
+  if (reply) return reply;
+  // A turn that only answered some pending calls comes to the reply that made them.
+  if (turn.position === null) return lastReply(db, id, turn.startSeq + 1);
+  throw new TidemarkError("nothing_to_send", "This turn was queued with `reply: false`, so it has no reply.");
 }
 
 export async function lastReply(db: Sql, id: string, before?: number): Promise<Reply> {

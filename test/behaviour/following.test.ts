@@ -4,6 +4,7 @@ import { call, dialogue, text, tool } from "../support/messages.ts";
 import { Screen, screenOf, storedMessages } from "../support/screen.ts";
 import { setup, THINKING, type Rig } from "../support/setup.ts";
 import { crash, slowTool } from "../support/turns.ts";
+import { collect } from "../support/handle-calls.ts";
 
 const eventRows = async ({ sql }: Rig) => (await sql("select up_to from tidemark_stream_events")).length;
 
@@ -116,11 +117,16 @@ test("after a takeover a follower drops the unfinished reply, and ends with what
   const rig = await setup();
   const { screen, ended } = await followedMidReply(rig);
   const { cursor } = screen;
+  const plain = (await rig.chat.follow({ after: screen.events[0].cursor }))![Symbol.asyncIterator]();
+  await plain.next();
   advanceClock(MINUTE + 1000);
   rig.api.reply("Something else.");
   expect(await rig.store.workOnce()).toEqual({ finished: 1, failed: 0, resumed: 1 });
   expect(await ended).toBeUndefined();
   expect(screen.ofType("restart")).toHaveLength(1);
+  await expect(collect(plain), "the plain iterator shows no text twice").rejects.toMatchObject({
+    code: "interrupted",
+  });
   expect(screen.messages).toEqual(await storedMessages(rig.chat));
   expect((await screenOf(await rig.chat.follow({ after: cursor }))).events[0].type).toBe("restart");
   expect(await eventRows(rig)).toBe(0);
@@ -211,11 +217,11 @@ test("a retry that follows a turn takes it over when its process dies, and does 
   await expect(retry.finalMessage()).rejects.toMatchObject({ code: "cancelled" });
 });
 
-test("a tool that reports without end fills neither the table nor a follower", async () => {
+test("a tool that reports without end fills neither the table nor a stream", async () => {
   const rig = await setup();
   const slow = slowTool();
   rig.api.reply([call()]);
-  const turn = rig.chat.send("Go", { params: { tools: [slow.tool] } });
+  const turn = rig.chat.stream("Go", { params: { tools: [slow.tool] } });
   const { progress } = await slow.started;
   const screen = new Screen();
   const ended = screen.watch(await rig.chat.follow());
@@ -226,7 +232,8 @@ test("a tool that reports without end fills neither the table nor a follower", a
   expect(await eventRows(rig)).toBe(1);
   expect(screen.ofType("tool_progress").length).toBeLessThanOrEqual(4 * 256);
   slow.finish();
-  await Promise.all([turn, ended]);
+  await ended;
+  expect((await screenOf(turn)).ofType("tool_progress")).toHaveLength(256);
 });
 
 test("a bad cursor is refused, and one of another conversation finds nothing", async () => {

@@ -110,6 +110,7 @@ describe.each(Object.entries(HOSTS))("in a transaction of %s", (_, inTransaction
     for (const attempt of [
       intrude,
       () => foreign.enqueue("#9"),
+      () => foreign.send("#9"),
       () => foreign.turns(),
       () => foreign.cancel(queued),
       () => foreign.delete(),
@@ -128,6 +129,7 @@ test("a turn whose conversation has since become another account's fails, and sh
   const rig = await setup();
   const [first, second] = ["acme", "other"].map((account) => rig.store.conversation("chat", { account }));
   await inTransaction(rig, (tx) => first.enqueue("#9", { tx }), true);
+  await rig.chat.update({ account: "other" });
   await second.send("#1");
   for await (const record of second.export()) expect(markers(record)).not.toContain(9);
   expect(await rig.store.workOnce()).toMatchObject({ failed: 1 });
@@ -155,13 +157,14 @@ test("what is no transaction is refused, and a driver's failure does not quote t
 });
 
 test.runIf(dialect === "postgres" && serverUrl)(
-  "an open transaction holds up no turn, worker or other enqueue",
+  "an open transaction holds up nothing, and a key that was sent meanwhile is answered once",
   async () => {
     const rig = await setup();
     await rig.chat.send("#1");
     const meanwhile = async (tx: any) => {
       await rig.chat.enqueue("#4", { tx });
-      await rig.chat.send("#2");
+      await rig.chat.enqueue("#2", { tx, key: "k" });
+      await rig.chat.send("#2", { key: "k" });
       await rig.chat.enqueue("#3");
       await rig.store.workOnce();
     };

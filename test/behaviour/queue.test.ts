@@ -138,3 +138,26 @@ test("the queue goes with an export and with a delete, stays out of a fork, and 
   expect(await second.turns()).toEqual(await copy.turns());
   expect((await store.check()).problems).toEqual([]);
 });
+
+test("a send with a queued turn's key waits for those ahead of it", async () => {
+  const { chat, store } = await setup();
+  await chat.enqueue("#1");
+  const queued = await chat.enqueue("#2", { key: "k" });
+  const reply = chat.send("#2", { key: "k" });
+  await expect(chat.send("#2", { key: "k", whenBusy: "reject" })).rejects.toMatchObject({ code: "busy" });
+  await store.workOnce();
+  expect(await reply).toMatchObject(queued);
+  expect(markers(await chat.transcript())).toEqual([1, 2]);
+});
+
+test("the queue moves with its conversation, and a turn that wanted no reply has none", async () => {
+  const { chat, store } = await setup();
+  const own = store.conversation("chat", { account: "acme" });
+  await own.enqueue("#1");
+  const note = await own.enqueue("#2", { reply: false });
+  await chat.update({ account: "other" });
+  await store.workOnce();
+  expect(markers(await chat.transcript())).toEqual([1, 2]);
+  const stream = await chat.follow({ ...note, after: null });
+  await expect(stream!.finalMessage()).rejects.toMatchObject({ code: "nothing_to_send" });
+});

@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
 import { advanceClock, MINUTE } from "../support/clock.ts";
-import { blockTypes, call, markers, result, text, tool } from "../support/messages.ts";
+import { blockTypes, call, markers, result, text, tool, user } from "../support/messages.ts";
 import { screenOf, storedMessages } from "../support/screen.ts";
 import { setup, THINKING } from "../support/setup.ts";
 import { slowTool, statuses } from "../support/turns.ts";
@@ -175,10 +175,16 @@ test("reject fails at once, ahead of a call that waits, and stores nothing", asy
   expect(markers(await chat.transcript())).toEqual([1, 2, 3]);
 });
 
-test("interrupt stops the turn in another store, but not for a stale expectSeq", async () => {
+test("interrupt stops the turn in another store, but not for a call that would be refused", async () => {
   const { chat, other, turn } = await inToolLoop();
   await expect(other.send("#9", { whenBusy: "interrupt", expectSeq: 1 })).rejects.toMatchObject({
     code: "seq_conflict",
+  });
+  await expect(other.send("#9", { whenBusy: "interrupt", replaceFrom: 9 })).rejects.toMatchObject({
+    code: "not_found",
+  });
+  await expect(other.send([result("t9")], { whenBusy: "interrupt" })).rejects.toMatchObject({
+    code: "orphan_tool_result",
   });
   await other.send("#2", { whenBusy: "interrupt", expectSeq: 2 });
   expect(await turn).toMatchObject({ code: "cancelled" });
@@ -199,4 +205,99 @@ test("only a plain message can steer", async () => {
       code: "invalid_option",
     });
   }
+});
+
+test("interrupt stops one turn, and goes ahead of the queue that a worker is running", async () => {
+  const { chat, api, open } = await setup();
+  for (const input of ["#1", "#3", "#4"]) await chat.enqueue(input);
+  const hold = api.hold("turn");
+  const working = (await open()).workOnce();
+  await hold.reached;
+  await chat.send("#2", { whenBusy: "interrupt" });
+  await working;
+  await (await open()).workOnce();
+  expect(markers(await chat.transcript())).toEqual([1, 2, 3, 4]);
+  expect(await statuses(chat)).toEqual(["stopped", "done", "done", "done"]);
+});
+
+test.each([
+  ["a rewind", (chat: any) => chat.rewind(1)],
+  ["a delete and a new message", async (chat: any) => (await chat.delete(), chat.append(user("#1")))],
+])("a message that has been answered is not sent again after %s", async (_, takeAway) => {
+  const { chat, other, slow, turn } = await inToolLoop();
+  const stream = other.stream("#2", STEER);
+  await stream.started();
+  // Long enough for the waiting call to look only now and then.
+  await new Promise((resolve) => setTimeout(resolve, 600));
+  slow.finish();
+  await turn;
+  await takeAway(chat);
+  await stream.finalMessage().catch((error) => expect(error.code).toBe("not_found"));
+  expect(markers(await chat.transcript())).toEqual([1]);
+});
+
+test("a message does not overtake the input that waits for an approved tool", async () => {
+  const slow = slowTool();
+  const { chat, api } = await setup({
+    params: { ...THINKING, tools: [slow.tool] },
+    needsApproval: () => true,
+  });
+  api.reply([call("t1")]);
+  await chat.send("#1");
+  const decided = chat.send("#2", { decisions: { t1: true } });
+  await slow.started;
+  const stream = chat.stream("#3", STEER);
+  await stream.started();
+  slow.finish();
+  await Promise.all([decided, stream.finalMessage()]);
+  expect(markers(await chat.transcript())).toEqual([1, 2, 3]);
+});
+
+test("a message with an approval rule that the running turn lacks waits for a turn of its own", async () => {
+  const { chat, other, api, slow } = await inToolLoop();
+  const stream = other.stream("#2", { ...STEER, needsApproval: () => true });
+  await stream.started();
+  api.reply("Found.", [call("t2", "refund")]);
+  slow.finish();
+  await stream.finalMessage();
+  expect(await statuses(chat)).toEqual(["done", "waiting"]);
+});
+
+test("a message steers a turn that is already interrupted, and outlives its failure", async () => {
+  const { chat, other, api } = await inToolLoop();
+  advanceClock(2 * MINUTE);
+  api.fail({ status: 500 });
+  expect(await other.send("#2", STEER)).toMatchObject({ stop_reason: "end_turn" });
+  expect(await chat.turns()).toMatchObject([{ status: "failed", attempts: 2 }, { status: "done" }]);
+  expect(markers(await chat.transcript())).toEqual([1, 2]);
+});
+
+test("the key of a message that was taken back can steer again", async () => {
+  const { chat, slow } = await inToolLoop();
+  const first = chat.stream("#2", { ...STEER, key: "s" });
+  await first.started();
+  await chat.cancel({ turnId: (await chat.turns())[1].id });
+  await expect(first.finalMessage()).rejects.toMatchObject({ code: "cancelled" });
+  const second = chat.stream("#2", { ...STEER, key: "s" });
+  await second.started();
+  slow.finish();
+  await second.finalMessage();
+  expect(markers(await chat.transcript())).toEqual([1, 2]);
+});
+
+test("a message that a summary has covered is not queued again when its turn fails", async () => {
+  const { chat, other, api, slow, store } = await inToolLoop();
+  const controller = new AbortController();
+  const stream = other.stream("#2", { ...STEER, signal: controller.signal });
+  await stream.started();
+  controller.abort();
+  await expect(stream.finalMessage()).rejects.toThrow("aborted");
+  const hold = api.hold("turn");
+  slow.finish();
+  await hold.reached;
+  advanceClock(2 * MINUTE);
+  await other.compact();
+  api.fail({ status: 500 }, { kind: "turn" });
+  expect(await store.workOnce()).toMatchObject({ failed: 1, finished: 0 });
+  expect(markers(await chat.transcript())).toEqual([1, 2]);
 });

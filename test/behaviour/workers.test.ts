@@ -67,7 +67,7 @@ test.each([
   ["the store's rule for a handle's", { handle: strict }, { store: lax }, false],
   ["a handle's rule for a call's", { call: strict }, { handle: lax }, false],
   ["a handle's rule for a handle's", { handle: strict }, { handle: lax }, true],
-  ["the same rule as the call", { call: lax }, { handle: lax }, true],
+  ["a rule that looks like the call's", { call: lax }, { handle: lax }, false],
   ["no tools", {}, { tools: [] }, false],
   [
     "a run for a tool that had none",
@@ -96,6 +96,24 @@ test.each([
   expect(await rig.chat.pending()).toMatchObject(runsIt ? [] : [{ state }]);
 });
 
+test("a retry's stricter rule stays on record, and so does a handle's temperature", async () => {
+  const params: any = { ...PARAMS, tools: [tool("refund", () => "refunded")] };
+  const temperatures: unknown[] = [];
+  // Today's models take none.
+  const beforeRequest = ({ params: { temperature, ...rest } }: any) => (temperatures.push(temperature), rest);
+  const rig = await setup({ params, needsApproval: lax, beforeRequest });
+  const warm = {
+    ...rig,
+    open: (options: any) => rig.open({ ...options, params: { ...params, temperature: 0.5 } }),
+  };
+  await crash(warm, "Refund it", { key: "k" });
+  await crash(warm, "Refund it", { key: "k", needsApproval: strict });
+  rig.api.reply([call("t1", "refund")]);
+  await rig.store.workOnce();
+  expect(await rig.chat.pending()).toMatchObject([{ state: "awaiting_approval" }]);
+  expect(temperatures).toEqual([0.5, 0.5, 0.5]);
+});
+
 test("the rule of the handle that queued a turn is not lost on a worker that has none", async () => {
   const { store, api, chat } = await setup({
     params: { ...PARAMS, tools: [tool("refund", () => "refunded")] },
@@ -106,7 +124,11 @@ test("the rule of the handle that queued a turn is not lost on a worker that has
   expect(await chat.pending()).toMatchObject([{ id: "t1", state: "awaiting_approval" }]);
 });
 
-test("an input that waited for approved tools survives their crash", async () => {
+test.each([
+  ["a worker", ({ store }: Rig) => store.workOnce()],
+  ["cancel()", ({ chat }: Rig) => chat.cancel()],
+  ["another input", ({ chat }: Rig) => chat.send("Hello?")],
+])("an input that waited for approved tools survives their crash, and then %s", async (_, next) => {
   const slow = slowTool();
   const rig = await setup({
     leaseMs: MINUTE,
@@ -121,8 +143,8 @@ test("an input that waited for approved tools survives their crash", async () =>
     .catch(() => {});
   await slow.started;
   advanceClock(2 * MINUTE);
-  await rig.store.workOnce();
-  expect(markers(rig.turns().at(-1)!.body.messages)).toEqual([1, 2]);
+  await next(rig);
+  expect(markers(await rig.chat.messages())).toEqual([1, 2]);
   expect(slow.runs).toEqual(["t1"]);
 });
 
@@ -225,4 +247,12 @@ test("nor does it keep a conversation from its sweep", async () => {
   expect(await store.sweep()).toMatchObject({ applied: 0 });
   advanceClock(10 * MINUTE);
   expect(await store.sweep()).toMatchObject({ applied: 1 });
+});
+
+test("a bad key fails one turn, and not the whole queue", async () => {
+  const { chat, store, api } = await setup();
+  for (const input of ["#1", "#2", "#3"]) await chat.enqueue(input);
+  api.fail({ status: 401 }, { times: 3 });
+  await store.workOnce();
+  expect(await statuses(chat)).toEqual(["failed", "queued", "queued"]);
 });

@@ -3,7 +3,7 @@ import type { BuiltRequest } from "../../history/build-request.ts";
 import { estimate } from "../../history/size.ts";
 import { adoptCodeSettings, type CodeSettings } from "../../conversation/rules/code-settings.ts";
 import type { Draft } from "../../conversation/rules/draft.ts";
-import { EditInterrupted, hasInterruptedEdit } from "../../rewind/rules/roll-back.ts";
+import { RecoverFirst, hasInterruptedEdit } from "../../rewind/rules/roll-back.ts";
 import { learnedAbout } from "./capacity.ts";
 import { endCompaction, openLedgerEntry } from "./ledger.ts";
 import { toCompaction } from "../../conversation/rules/notices.ts";
@@ -31,7 +31,7 @@ export function claimCompaction(
   id: string,
   leaseMs: number,
 ): ClaimedCompaction | SkipReason {
-  if (job.trigger !== "overflow" && hasInterruptedEdit(draft.state, draft.now)) throw new EditInterrupted();
+  if (job.trigger !== "overflow" && hasInterruptedEdit(draft.state, draft.now)) throw new RecoverFirst();
   const plan = planCompaction(draft, job);
   if (typeof plan === "string") {
     // The process that held the compaction lease has died. Close its ledger row, or it would say `running`

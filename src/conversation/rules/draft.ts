@@ -82,6 +82,11 @@ export class Draft {
     if ("thinkingFloor" in changes || "withheld" in changes) this.replaceRows(this.rows);
   }
 
+  /** Makes the draft commit, even if nothing else changes. */
+  touch(): void {
+    this.patch({});
+  }
+
   useSettings(settings: StoredSettings): void {
     if (settings.hash === this.settings?.hash) return;
     this.size = plus(minus(this.size, this.settings?.preambleSize ?? NO_SIZE), settings.preambleSize);

@@ -70,6 +70,8 @@ export interface TurnLease {
   /** The turn began with an edit, which is rolled back if no reply comes. */
   readonly editing?: true | undefined;
   readonly hasInput?: true | undefined;
+  /** Its input waits in its row of `tidemark_turns`, for the results of the tools that it approved. */
+  readonly holdsInput?: true | undefined;
   /** Calls whose tools have been started. */
   readonly running?: readonly string[] | undefined;
   readonly cancelled?: true | undefined;

@@ -25,8 +25,9 @@ export interface Position {
   readonly extras: number;
 }
 
-/** What a stream is made of: events, and the positions that their cursors count from. */
-export type Entry = BareEvent | { readonly type: "position"; readonly position: Position };
+/** What a stream is made of: events, the positions that their cursors count from, and gaps where old progress was. */
+export type Entry =
+  BareEvent | { readonly type: "position"; readonly position: Position } | { readonly type: "dropped" };
 
 /** After the steps of any number of blocks. */
 const LAST_STEP = 1_000_001;

@@ -8,8 +8,8 @@ import { dequeueJoined, requeueJoined } from "../../turn/rules/steering.ts";
 // A turn that ends with no reply leaves the conversation as it found it. Its lease says what to undo, from the
 // commit that starts it until `makePermanent`. Undoing an edit takes more, which is in `edit.ts`.
 
-/** Not a failure: whoever gets this rolls the edit back, and tries again. */
-export class EditInterrupted extends Error {}
+/** Not a failure: whoever gets this calls `recoverInterruptedTurn`, and tries again. */
+export class RecoverFirst extends Error {}
 
 type Undo = Pick<TurnLease, "unansweredFrom" | "before" | "editing" | "hasInput">;
 
@@ -57,8 +57,8 @@ export function hasInterruptedEdit({ turn }: State, now: number): boolean {
 export function setAsideUnanswered(draft: Draft): void {
   const { unansweredFrom } = draft.state.turn!;
   if (unansweredFrom === undefined) return;
-  setAsideFrom(draft, unansweredFrom, "failed");
   requeueJoined(draft, unansweredFrom);
+  setAsideFrom(draft, unansweredFrom, "failed");
 }
 
 /** Thinking that was dropped for the sake of the failed request is sent again, unless a swap came between. */

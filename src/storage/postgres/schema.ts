@@ -126,6 +126,7 @@ export const turns = pgTable(
     position: integer("position"),
     account: text("account"),
     input: text("input"),
+    enqueueKey: text("enqueue_key"),
   },
   (table) => [
     primaryKey({ name: "tidemark_turns_pkey", columns: [table.conversationId, table.id] }),
@@ -140,8 +141,8 @@ export const turns = pgTable(
       .where(sql`status = 'queued'`),
     // `enqueue` takes no lock, so only this keeps two calls with one key from both inserting.
     uniqueIndex("tidemark_turns_queued_key")
-      .on(table.conversationId, table.key)
-      .where(sql`position is not null and status <> 'failed'`),
+      .on(table.conversationId, table.enqueueKey)
+      .where(sql`enqueue_key is not null and status <> 'failed'`),
     check("tidemark_turns_status", sql`status in (${constants(TURN_STATUSES)})`),
   ],
 );

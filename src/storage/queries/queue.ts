@@ -14,6 +14,8 @@ export type QueuedTurn = Pick<
 
 /** Why a turn was not queued. */
 export interface QueueRefusal {
+  /** It was queued after all, by a try whose answer was lost. */
+  readonly ownId: string | null;
   readonly foreignId: string | null;
   /** The turn that has its key, and what the call with that key held. */
   readonly turnId: string | null;
@@ -38,9 +40,10 @@ export function insertQueued(dialect: Dialect, id: string, turn: QueuedTurn): SQ
   const { foreign, keyedTurn, keyedMessage } = obstacles(id, turn);
   return sql`
     insert into tidemark_turns
-      (id, conversation_id, status, attempts, start_seq, created_at, key, fingerprint, options, account, input, position)
+      (id, conversation_id, status, attempts, start_seq, created_at, key, fingerprint, options, account, input,
+        enqueue_key, position)
     select ${turn.id}, ${id}, 'queued', 0, 0, ${dialect.time(turn.createdAt)}, ${turn.key}, ${turn.fingerprint},
-      ${turn.options}, ${turn.account}, ${turn.input}, queue.last_position + 1
+      ${turn.options}, ${turn.account}, ${turn.input}, ${turn.key}, queue.last_position + 1
     from (select count(*) as turns, coalesce(max(position), 0) as last_position
       from tidemark_turns where ${queuedIn(id)}) as queue
     where queue.turns < ${LIMITS.queuedTurns} and not exists (${foreign})
@@ -51,7 +54,8 @@ export function insertQueued(dialect: Dialect, id: string, turn: QueuedTurn): SQ
 /** Returns one `QueueRefusal`. If all of it is null, the queue was full. @internal */
 export function selectQueueRefusal(id: string, turn: QueuedTurn): SQL {
   const { foreign, keyedTurn, keyedMessage } = obstacles(id, turn);
-  return sql`select (${foreign} limit 1) as "foreignId", 
+  return sql`select (${foreign} limit 1) as "foreignId",
+    (select id from tidemark_turns where conversation_id = ${id} and id = ${turn.id}) as "ownId", 
     (select marks from (${keyedMessage}) as m limit 1) as "keyedFlags",
     (select turn_id from (${keyedMessage}) as m limit 1) as "keyedTurnId",
     (select t.id ${keyedTurn} order by t.id desc limit 1) as "turnId",

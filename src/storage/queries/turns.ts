@@ -70,6 +70,19 @@ export async function* scanTurns(db: Sql, conversationId: string): AsyncGenerato
   }
 }
 
+/** The newest other turn that has this turn's key. */
+export async function selectTurnWithSameKey(
+  db: Sql,
+  conversationId: string,
+  { id, key }: TurnRecord,
+): Promise<TurnRecord | undefined> {
+  if (key === null) return undefined;
+  const [other] = await db.select<TurnRecord>(sql`
+    select ${turnColumns(db.dialect)} from tidemark_turns as t
+    where conversation_id = ${conversationId} and key = ${key} and id <> ${id} order by id desc limit 1`);
+  return other;
+}
+
 /** The newest turn that used an idempotency key, and the live or summarized row that carries it. */
 export async function selectKeyUses(
   db: Sql,

@@ -108,6 +108,7 @@ export const turns = sqliteTable(
     position: integer("position"),
     account: text("account"),
     input: text("input"),
+    enqueueKey: text("enqueue_key"),
   },
   (table) => [
     primaryKey({ columns: [table.conversationId, table.id] }),
@@ -122,8 +123,8 @@ export const turns = sqliteTable(
       .where(sql`status = 'queued'`),
     // `enqueue` takes no lock, so only this keeps two calls with one key from both inserting.
     uniqueIndex("tidemark_turns_queued_key")
-      .on(table.conversationId, table.key)
-      .where(sql`position is not null and status <> 'failed'`),
+      .on(table.conversationId, table.enqueueKey)
+      .where(sql`enqueue_key is not null and status <> 'failed'`),
     check("tidemark_turns_status", sql`status in (${constants(TURN_STATUSES)})`),
   ],
 );

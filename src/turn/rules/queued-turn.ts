@@ -12,7 +12,7 @@ export function createConversationFor(draft: Draft, turn: TurnRecord): void {
   if (draft.exists) return;
   draft.account = turn.account;
   draft.metadata = optionsOf(turn).conversationMetadata ?? null;
-  draft.patch({});
+  draft.touch();
 }
 
 /** The conversation may have been created for another account, or moved to one, since the turn was queued. */

@@ -56,15 +56,17 @@ export function dequeueJoined(draft: Draft): void {
   }
 }
 
-/** The turn that they joined has failed and set their rows aside, so they wait again. */
+/** The live rows from this seq on are about to be set aside, so their messages wait again. A summarized one stays. */
 export function requeueJoined(draft: Draft, fromSeq: number): void {
   const { steering } = draft.state;
-  if (steering) {
-    setSteering(
-      draft,
-      steering.map((each) => ((each.seq ?? 0) >= fromSeq ? { id: each.id } : each)),
-    );
-  }
+  if (!steering) return;
+  const leaving = new Set<number | undefined>(
+    draft.rows.map(({ seq }) => seq).filter((seq) => seq >= fromSeq),
+  );
+  setSteering(
+    draft,
+    steering.map((each) => (leaving.has(each.seq) ? { id: each.id } : each)),
+  );
 }
 
 function setSteering(draft: Draft, steering: readonly Steering[]): void {

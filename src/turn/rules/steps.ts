@@ -29,8 +29,8 @@ export interface TurnProgress {
   readonly isFresh: boolean;
   /** The input, until it is stored. It must wait for the results of any approved tools. */
   readonly input: NewRow | undefined;
-  /** The input's place in the queue, if it was queued. Steering messages from before then go ahead of it. */
-  readonly position: number | null;
+  /** The ids of the steering messages that came before the input. */
+  readonly ahead: readonly string[];
 }
 
 export type RequestStep = {
@@ -62,6 +62,7 @@ export function firstStep(
   if (turn.input) {
     assertFollows({ ...draft.history, openCalls }, turn.input.message, "The input");
     updateTurn(draft, turn.id, { input: inputJson(turn.input) });
+    updateLease(draft, { holdsInput: true });
   }
   return startTools(draft, turn, approved);
 }
@@ -137,7 +138,7 @@ export function requestOf(draft: Draft, { codeSettings, overrides, isFresh }: Tu
 }
 
 function proceed(draft: Draft, before: TurnProgress, steering: readonly WaitingMessage[] = []): Step {
-  const cameFirst = ({ turn }: WaitingMessage): boolean => turn.position! < (before.position ?? Infinity);
+  const cameFirst = ({ turn }: WaitingMessage): boolean => before.ahead.includes(turn.id);
   const ahead = before.input && draft.history.openCalls.length === 0 ? steering.filter(cameFirst) : [];
   joinTurn(draft, ahead);
   const turn = insertInput(draft, before);
@@ -157,11 +158,16 @@ function proceed(draft: Draft, before: TurnProgress, steering: readonly WaitingM
   return { next: "request", turn, prepared };
 }
 
+/** Puts the input of the turn that holds the lease into the history. */
+export function storeInput(draft: Draft, input: NewRow): void {
+  const { id, holdsInput } = draft.state.turn!;
+  insertChecked(draft, [asRowOfTurn(draft, id, input)], () => "The input");
+  updateTurn(draft, id, { inputSeq: draft.lastSeq, input: null });
+  if (holdsInput) updateLease(draft, { holdsInput: undefined });
+}
+
 function insertInput(draft: Draft, turn: TurnProgress): TurnProgress {
-  if (turn.input) {
-    insertChecked(draft, [asRowOfTurn(draft, turn.id, turn.input)], () => "The input");
-    updateTurn(draft, turn.id, { inputSeq: draft.lastSeq, input: null });
-  }
+  if (turn.input) storeInput(draft, turn.input);
   return { ...turn, input: undefined };
 }
 

@@ -9,7 +9,7 @@ import { optionsJson, type TurnOptions } from "./turn-options.ts";
 import { keyColumns, recordNewTurn, updateTurn } from "./turn-record.ts";
 
 /** What one call needs to hold a turn. It stays the same however often the first commit is tried. */
-export interface Claim {
+export interface LeaseRequest {
   /** The id for a new turn. */
   readonly newId: string;
   readonly token: string;
@@ -17,7 +17,7 @@ export interface Claim {
 }
 
 /** One try at a turn. */
-export interface TurnAttempt extends Claim {
+export interface TurnAttempt extends LeaseRequest {
   readonly key: Key | undefined;
   readonly options: TurnOptions;
   /** What the call's edit has just replaced, as JSON. */

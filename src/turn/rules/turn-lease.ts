@@ -2,7 +2,7 @@ import type { Draft } from "../../conversation/rules/draft.ts";
 import type { State, TurnLease } from "../../conversation/rules/snapshot.ts";
 import { TidemarkError } from "../../errors.ts";
 import { tipSeq } from "../../history/row.ts";
-import { EditInterrupted, hasInterruptedEdit } from "../../rewind/rules/roll-back.ts";
+import { RecoverFirst, hasInterruptedEdit } from "../../rewind/rules/roll-back.ts";
 import type { TurnStatus, ConversationRecord } from "../../storage/records.ts";
 import { answerLostCalls } from "./tool-results.ts";
 import { endWaitIfAnswered, setWaitingTurn, updateTurn } from "./turn-record.ts";
@@ -33,7 +33,7 @@ export function holdsTurn(
  */
 export function takeOverTurn(draft: Draft, answered: readonly string[] = []): void {
   if (liveTurn(draft.state, draft.now)) throw new TurnInProgress();
-  if (hasInterruptedEdit(draft.state, draft.now)) throw new EditInterrupted();
+  if (draft.state.turn?.holdsInput || hasInterruptedEdit(draft.state, draft.now)) throw new RecoverFirst();
   if (draft.state.turn) endTurn(draft, "interrupted", { answered });
 }
 
@@ -57,6 +57,7 @@ export function endTurn(
     finishedAt: draft.now,
     options: null,
     replaced: null,
+    input: null,
   });
   dropStreamEvents(draft);
   draft.patch({ turn: undefined });

@@ -1,5 +1,4 @@
 import type { CodeSettings, PlainParams } from "../../conversation/rules/code-settings.ts";
-import { digest } from "../../history/json.ts";
 import type { ToolCall } from "../../history/row.ts";
 import {
   createSettings,
@@ -25,9 +24,11 @@ export interface TurnCode {
 
 export interface ApprovalRule {
   readonly needsApproval: (call: ToolCall) => boolean | Promise<boolean>;
-  /** Where it was given. */
-  readonly scope: "store" | "handle" | "call";
+  readonly scope: ApprovalScope;
 }
+
+/** Where a rule was given. */
+export type ApprovalScope = "store" | "handle" | "call";
 
 /** What the `options` column holds. */
 export interface TurnOptions {
@@ -35,7 +36,7 @@ export interface TurnOptions {
   /** The handle's params, where the conversation's stored settings do not say the same. */
   readonly handleParams?: PlainParams | undefined;
   readonly maxIterations?: number | undefined;
-  readonly approval?: { readonly scope: ApprovalRule["scope"]; readonly source: string } | undefined;
+  readonly approval?: ApprovalScope | undefined;
   /** The names of the tools that had a `run`. */
   readonly runnable?: readonly string[] | undefined;
   /** Only while it is queued: it wants no reply; and the metadata to create its conversation with. */
@@ -46,7 +47,7 @@ export interface TurnOptions {
 /** A conversation's settings leave these out, because summaries do not use them. A turn does. */
 const TURN_ONLY_PARAMS = ["temperature", "top_k", "top_p", "container"];
 const HOLD_EVERY_CALL: ApprovalRule = { needsApproval: () => true, scope: "call" };
-const sources = new WeakMap<object, string>();
+const NARROWNESS: readonly (ApprovalScope | undefined)[] = [undefined, "store", "handle", "call"];
 
 export function optionsOf(turn: TurnRecord | undefined): TurnOptions {
   return JSON.parse(turn?.options ?? "{}") as TurnOptions;
@@ -69,7 +70,10 @@ export function describeCode(
     params: overrides && keptParams(overrides),
     handleParams: handleParams && Object.keys(handleParams).length > 0 ? keptParams(handleParams) : undefined,
     maxIterations,
-    approval: earlier.approval ?? (approval && { scope: approval.scope, source: sourceOf(approval) }),
+    approval:
+      approval !== HOLD_EVERY_CALL && standsInFor(approval?.scope, earlier.approval)
+        ? approval?.scope
+        : earlier.approval,
     runnable: runnable.size > 0 ? [...runnable] : undefined,
   };
 }
@@ -87,7 +91,7 @@ export function codeForRetry(code: TurnCode, options: TurnOptions): TurnCode {
 }
 
 /** The code for a turn that someone else asked for. It keeps its own params, and borrows only functions. */
-export function codeForOthersTurn(
+export function codeForStoredTurn(
   code: TurnCode,
   turn: TurnRecord,
   stored: StoredSettings | undefined,
@@ -119,24 +123,31 @@ export function codeForOthersTurn(
   };
 }
 
-/** A rule stands in for one that was given as broadly. A single call's own may have been stricter than any other. */
+/** Two functions cannot be compared. But a call's own rule may have been stricter than any handle's. */
 function rebuildApproval(
   given: ApprovalRule | undefined,
   { approval: had }: TurnOptions,
 ): ApprovalRule | undefined {
-  if (!had) return given;
-  if (!given) return HOLD_EVERY_CALL;
-  const standsIn = had.scope === "store" || (had.scope === "handle" && given.scope === "handle");
-  return standsIn || sourceOf(given) === had.source ? given : HOLD_EVERY_CALL;
+  return had === "call" || !standsInFor(given?.scope, had) ? HOLD_EVERY_CALL : given;
 }
 
-function sourceOf({ needsApproval }: ApprovalRule): string {
-  let source = sources.get(needsApproval);
-  if (!source) sources.set(needsApproval, (source = digest(String(needsApproval))));
-  return source;
+/** A rule stands in for one that was given in the same place, or in a broader one. */
+export function standsInFor(given: ApprovalScope | undefined, had: ApprovalScope | undefined): boolean {
+  return NARROWNESS.indexOf(given) >= NARROWNESS.indexOf(had);
+}
+
+/** Those of a handle's params that the conversation's stored settings would not give back. */
+export function unstoredParams(
+  { params, toStore }: CodeSettings,
+  stored: StoredSettings | undefined,
+): PlainParams {
+  return toStore && toStore.hash === stored?.hash ? turnOnly(params) : params;
+}
+
+function turnOnly(params: PlainParams): PlainParams {
+  return Object.fromEntries(Object.entries(params).filter(([key]) => TURN_ONLY_PARAMS.includes(key)));
 }
 
 function keptParams(params: PlainParams): PlainParams {
-  const turnOnly = Object.entries(params).filter(([key]) => TURN_ONLY_PARAMS.includes(key));
-  return { ...storableParams(params), ...Object.fromEntries(turnOnly) };
+  return { ...storableParams(params), ...turnOnly(params) };
 }
