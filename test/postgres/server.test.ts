@@ -8,8 +8,10 @@ import { expect, onTestFinished, test, vi } from "vitest";
 import { race } from "../support/child.ts";
 import { serverUrl } from "../support/database.ts";
 import { flakyProxy } from "../support/flaky-proxy.ts";
-import { assistant, dialogue, markers, range, user } from "../support/messages.ts";
-import { setup } from "../support/setup.ts";
+import { assistant, call, dialogue, markers, range, text, tool, user } from "../support/messages.ts";
+import { Screen, screenOf, storedMessages } from "../support/screen.ts";
+import { PARAMS, setup } from "../support/setup.ts";
+import { statuses } from "../support/turns.ts";
 
 async function setupFlaky(options = {}) {
   const rig = await setup();
@@ -163,20 +165,25 @@ test("a role without DDL rights can verify and work, and is told what to do on a
 
 const bouncerUrl = process.env.TIDEMARK_TEST_PGBOUNCER_URL;
 
+/** PgBouncer passes no search path on, so each test gets a database. */
+async function setupBouncer() {
+  const { api, open } = await setup();
+  const server = await api.listen();
+  const name = `test_${randomUUID().slice(0, 8)}`;
+  const admin = createPool(serverUrl);
+  await admin.query(`create database ${name}`);
+  onTestFinished(async () => {
+    await server.close();
+    await admin.query(`drop database ${name} with (force)`);
+  });
+  const database = Object.assign(new URL(bouncerUrl!), { pathname: name }).href;
+  return { api, open, server, database };
+}
+
 test.skipIf(!bouncerUrl)(
   "eight processes migrate, append and compact through PgBouncer in transaction mode",
   async () => {
-    const { api } = await setup();
-    const server = await api.listen();
-    const name = `test_${randomUUID().slice(0, 8)}`;
-    const admin = createPool(serverUrl);
-    await admin.query(`create database ${name}`);
-    onTestFinished(async () => {
-      await server.close();
-      await admin.query(`drop database ${name} with (force)`);
-    });
-    const database = Object.assign(new URL(bouncerUrl!), { pathname: name }).href;
-
+    const { api, server, database } = await setupBouncer();
     const work = (index: number) => `await go();
     const params = { model: "claude-opus-5-6", max_tokens: 99 };
     const store = await openStore({ database, client, params }), chat = store.conversation("chat");
@@ -189,6 +196,40 @@ test.skipIf(!bouncerUrl)(
     expect(seen.toSorted((a, b) => a - b)).toEqual(range(1, 24));
   },
 );
+
+test.skipIf(!bouncerUrl)("a turn is followed, steered and queued behind, through PgBouncer", async () => {
+  const { api, open, database } = await setupBouncer();
+  const params = { ...PARAMS, tools: [tool("lookup", () => "found")] };
+  const stores = await Promise.all(range(1, 3).map(() => open({ database, params })));
+  const [runner, chat, other] = stores.map((store) => store.conversation("chat"));
+  const hold = api.hold("turn", { midStream: true });
+  api.reply([text("Let me look that up for you."), call()]);
+  const turn = runner.stream("#1").finalMessage();
+  await hold.reached;
+
+  const screen = new Screen();
+  const ended = screen.watch(await chat.follow());
+  await expect.poll(() => screen.unfinished).not.toBe("");
+  const queued = await other.enqueue("#3", { key: "k" });
+  expect(await chat.enqueue("#3", { key: "k" })).toEqual(queued);
+  const steering = other.stream("#2", { whenBusy: "steer" });
+  await steering.started();
+  stores[2].work();
+  hold.release();
+
+  const reply = await turn;
+  expect(await steering.finalMessage()).toEqual(reply);
+  expect(await ended).toBeUndefined();
+  expect(screen.messages).toEqual(await storedMessages(chat, reply.turnId!));
+  const second = await screenOf(await chat.follow(queued));
+  expect(second.messages).toEqual(await storedMessages(chat, queued.turnId));
+  expect([markers(screen.messages), markers(second.messages)]).toEqual([[1, 2], [3]]);
+  expect(await statuses(chat)).toEqual(["done", "done"]);
+  expect((await createPool(database).query("select 1 from tidemark_stream_events")).rows).toEqual([]);
+  expect((await stores[0].check()).problems).toEqual([]);
+  // Before their database is dropped.
+  for (const store of stores) await store.close();
+});
 
 test("with the documented filter, the host's drizzle-kit push leaves our tables and views alone", async () => {
   const name = `test_${randomUUID().slice(0, 8)}`;
