@@ -91,5 +91,8 @@ test("a short soak under SIGKILL", { timeout: 180_000 }, async () => {
   onTestFinished(() => database.drop());
   const report = await soak({ database: database.address!, kills: 20, processes: 3, conversations: 6 });
   expect(report.violations).toEqual([]);
-  expect(Math.min(report.acknowledged, report.toolRuns, report.compactions)).toBeGreaterThan(0);
+  // The rarer kinds of work may not come up in so short a run.
+  for (const kind of ["answered", "enqueue", "workerTurns", "toolRuns", "compactions"] as const) {
+    expect(report[kind], kind).toBeGreaterThan(0);
+  }
 });

@@ -7,6 +7,7 @@ import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { openStore } from "tidemark";
 import { createFakeApi, type FakeApi } from "tidemark/testing";
+import { Audit } from "./audit.ts";
 
 export interface SoakOptions {
   database: string;
@@ -28,7 +29,14 @@ const SETTINGS = {
   },
 };
 
-/** Kills writers and compactors at random moments, then checks what they left against what they were told. */
+/** What each process does, all at once. Three processes cover every role. */
+const CASTS = [
+  ["sender", "steerer", "queuer", "follower", "secondFollower"],
+  ["sender", "steerer", "queuer", "worker"],
+  ["compactor", "sweeper", "undoer", "follower", "secondFollower", "worker"],
+];
+
+/** Kills processes at random moments, then checks what they left against what they were told. */
 export async function soak({ database, kills, processes, conversations, midway }: SoakOptions) {
   const folder = mkdtempSync(join(tmpdir(), "tidemark-soak-"));
   const api = createFakeApi({
@@ -55,32 +63,45 @@ export async function soak({ database, kills, processes, conversations, midway }
   let interruption: Promise<void> | undefined;
   async function keepKilling(slot: number) {
     const journal = join(folder, `${slot}.jsonl`);
-    const role = slot % 3 === 2 ? "compactor" : "writer";
-    for (let unfinished; killed < kills;) {
+    const roles = CASTS[slot % CASTS.length];
+    // By role, what was cut off. The next process goes on with its key or its cursor.
+    const unfinished: Record<string, unknown> = {};
+    while (killed < kills) {
       if (++killed === Math.ceil(kills / 2)) interruption = midway?.();
       writeFileSync(journal, "");
-      const options = { ...SETTINGS, database, url: server.url, journal, role, conversations, unfinished };
+      const options = { ...SETTINGS, database, url: server.url, journal, roles, conversations, unfinished };
       const child = fork(new URL("worker.mjs", import.meta.url), [JSON.stringify(options)], {
         env: {},
         execArgv: [],
       });
       const exited = once(child, "exit");
       await Promise.race([once(child, "message"), exited]);
-      await sleep(randomInt(900));
+      await sleep(randomInt(1500));
       child.kill("SIGKILL");
       if ((await exited)[1] !== "SIGKILL") violations.push("a worker ended by itself");
 
       for (const line of readFileSync(journal, "utf8").split("\n").slice(0, -1)) {
         const entry = JSON.parse(line);
-        entries.push(entry);
-        if (entry.started || entry.acknowledged) unfinished = entry.started;
+        if (entry.started) unfinished[entry.started.role] = entry.started;
+        else entries.push(entry);
+        const ended = entry.accepted ?? entry.left;
+        if (ended) delete unfinished[ended.role];
       }
       noteRefusals();
     }
   }
 
+  /** Without this a reply streams in an instant, and no follower or kill would ever land inside one. */
+  async function keepStalling() {
+    while (killed < kills) {
+      const hold = api.hold("turn", { midStream: true });
+      await sleep(randomInt(400));
+      hold.release();
+    }
+  }
+
   try {
-    await Promise.all(Array.from({ length: processes }, (_, slot) => keepKilling(slot)));
+    await Promise.all([keepStalling(), ...Array.from({ length: processes }, (_, slot) => keepKilling(slot))]);
     await interruption;
     const report = await audit(database, api, conversations, entries);
     noteRefusals();
@@ -92,44 +113,10 @@ export async function soak({ database, kills, processes, conversations, midway }
 }
 
 async function audit(database: string, api: FakeApi, conversations: number, entries: any[]) {
-  const keysIn = (value: unknown) =>
-    [...JSON.stringify(value).matchAll(/<([\w-]{36})>/g)].map((match) => match[1]);
-  const all = (field: string) => entries.flatMap((entry) => entry[field] ?? []);
-  const [acknowledged, toolRuns] = [all("acknowledged"), all("ran")];
-  const violations: string[] = all("unexpected");
-  if (new Set(toolRuns).size < toolRuns.length) violations.push("a tool ran twice");
-
-  const store = await openStore({ ...SETTINGS, compaction: { auto: false }, database, client: api.client });
-  let [compactions, takeovers, unknownOutcomes] = [0, 0, 0];
-  for (let index = 0; index < conversations; index++) {
-    const chat = store.conversation(`chat-${index}`);
-    api.reply("Still here.");
-    await chat
-      .send("Are you still there?")
-      .catch((error) => violations.push(`${chat.id} cannot go on: ${error}`));
-
-    const transcript = await chat.transcript();
-    const stored = keysIn(transcript);
-    const unique = new Set(stored);
-    if (unique.size < stored.length) violations.push(`${chat.id} holds a message twice`);
-    for (const { id, key } of acknowledged) {
-      if (id === chat.id && !unique.has(key)) violations.push(`${id} lost ${key}`);
-    }
-    if (String(keysIn(api.expand(await chat.messages()))) !== String(stored)) {
-      violations.push(`${chat.id}: the model does not see each message once`);
-    }
-    const ledger = await chat.compactions();
-    compactions += ledger.filter(({ status }) => status === "applied").length;
-    takeovers += ledger.filter(({ status }) => status === "stale").length;
-    unknownOutcomes += JSON.stringify(transcript).split("outcome is unknown").length - 1;
-  }
-  await store.close();
-  return {
-    acknowledged: acknowledged.length,
-    toolRuns: toolRuns.length,
-    compactions,
-    takeovers,
-    unknownOutcomes,
-    violations,
-  };
+  const run = (_input: unknown, { toolUse }: any) => (entries.push({ ran: toolUse.id }), "found");
+  const params = { ...SETTINGS.params, tools: SETTINGS.params.tools.map((tool) => ({ ...tool, run })) };
+  const store = await openStore({ params, compaction: { auto: false }, database, client: api.client });
+  const checks = new Audit(entries);
+  await checks.run(store, api, database, conversations).finally(() => store.close());
+  return { ...checks.counts, violations: checks.violations };
 }
