@@ -137,3 +137,19 @@ test("in a tool loop the API drops stale thinking itself, until the floor can ri
   ]);
   expect(events("thinkingDropped")).toMatchObject([{ reason: "requested" }]);
 });
+
+test("an undo that brings back a tool loop sends its thinking again", async () => {
+  const { store, api, turns } = await setup({ params: THINKING });
+  const chat = store.conversation("chat", { params: { tools: [tool("lookup", () => "found")] } });
+  api.reply([call()]);
+  await chat.send("Look", { maxIterations: 1 });
+  await chat.compact();
+  const { seq } = await chat.append(user("And?"));
+  await chat.send();
+  await chat.dropThinking();
+  await chat.send("Go on");
+  await chat.rewind(seq);
+  await chat.undoCompaction();
+  await chat.send();
+  expect(blockTypes(turns().at(-1)!.body.messages)).toContain("thinking");
+});

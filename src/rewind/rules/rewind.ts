@@ -65,6 +65,7 @@ export function rewind(
 
 export function undoCompactions(draft: Draft, plan: RestorePlan): Compaction[] {
   const compactions = goBack(draft, plan);
+  sendThinkingOfLoop(draft);
   draft.remeasure();
   return compactions;
 }
@@ -78,14 +79,7 @@ export function undoCompaction(draft: Draft, plan: RestorePlan): Compaction {
 
 /** The last step of a rewind, and of a fork. */
 export function finishRewind(draft: Draft): void {
-  // The history may now end in a tool loop. The API needs that reply's thinking, even if we had stopped
-  // sending it.
-  const lastReplySeq =
-    draft.history.entries.findLast(({ message }) => message.role === "assistant")?.seq ?? 0;
-  if (draft.history.inToolLoop && lastReplySeq <= (draft.state.thinkingFloor ?? 0)) {
-    draft.patch({ thinkingFloor: undefined });
-    invalidateThinking(draft, "undo");
-  }
+  sendThinkingOfLoop(draft);
   draft.remeasure();
   draft.patch({ exhaustedAtSeq: undefined });
 }
@@ -98,6 +92,16 @@ export function assertNotPruned({ state }: Pick<Draft, "state">, afterSeq: numbe
     `This needs the original messages from seq ${afterSeq + 1} on, and prune() has removed those up to ${prunedThrough}.`,
     { details: { prunedThrough } },
   );
+}
+
+/** The history may now end in a tool loop. The API needs that reply's thinking, even if we had stopped sending it. */
+function sendThinkingOfLoop(draft: Draft): void {
+  const lastReplySeq =
+    draft.history.entries.findLast(({ message }) => message.role === "assistant")?.seq ?? 0;
+  if (draft.history.inToolLoop && lastReplySeq <= (draft.state.thinkingFloor ?? 0)) {
+    draft.patch({ thinkingFloor: undefined });
+    invalidateThinking(draft, "undo");
+  }
 }
 
 function goBack(draft: Draft, { undone, summary, rows }: RestorePlan): Compaction[] {
