@@ -13,6 +13,7 @@ export default defineConfig({
   resolve: {
     alias: [
       { find: /^tidemark$/, replacement: source("index.ts") },
+      { find: /^tidemark\/ai-sdk$/, replacement: source("adapters/ai-sdk/index.ts") },
       { find: /^tidemark\/testing$/, replacement: source("testing/index.ts") },
       { find: /^tidemark\/schema\/(\w+)$/, replacement: source("storage/$1/schema.ts") },
     ],

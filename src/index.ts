@@ -45,7 +45,7 @@ export type { TurnStatus } from "./storage/records.ts";
 
 // Following, the queue and workers
 export type { TurnStream } from "./follow/turn-stream.ts";
-export type { FollowOptions } from "./follow/follow.ts";
+export type { FollowedTurn, FollowOptions } from "./follow/follow.ts";
 export type {
   BareEvent,
   LiveEvent,
@@ -56,6 +56,9 @@ export type {
 } from "./follow/rules/events.ts";
 export type { RunningWorker, WorkOptions } from "./api/work.ts";
 export type { WorkReport } from "./queue/worker.ts";
+
+// Frameworks
+export type { Fetch, FetchOptions } from "./adapters/fetch/chat-fetch.ts";
 
 // Compaction
 export type { CompactResult } from "./compaction/compact-now.ts";
@@ -96,5 +99,6 @@ export type { CallKind } from "./storage/records.ts";
 
 // Retention, export and import
 export type { PruneOptions, PruneReport } from "./retention/prune.ts";
-export type { ImportSource } from "./transfer/import.ts";
+export type { ImportItem, ImportSource } from "./transfer/import.ts";
+export type { UIMessageLike } from "./adapters/ai-sdk/import-messages.ts";
 export type { ExportRecord, PlainRecord } from "./transfer/records.ts";

@@ -48,6 +48,10 @@ ALTER TABLE "tidemark_conversations" ADD COLUMN "turn_id" text;--> statement-bre
 ALTER TABLE "tidemark_conversations" ADD COLUMN "turn_expires_at" bigint;--> statement-breakpoint
 ALTER TABLE "tidemark_conversations" ADD COLUMN "backoff_until" bigint;--> statement-breakpoint
 ALTER TABLE "tidemark_messages" ADD COLUMN "turn_id" text;--> statement-breakpoint
+ALTER TABLE "tidemark_archive" ADD COLUMN "message_id" text;--> statement-breakpoint
+CREATE INDEX "tidemark_archive_message_id" ON "tidemark_archive" USING btree ("conversation_id","message_id","seq") WHERE message_id is not null;--> statement-breakpoint
+ALTER TABLE "tidemark_messages" ADD COLUMN "message_id" text;--> statement-breakpoint
+CREATE INDEX "tidemark_messages_message_id" ON "tidemark_messages" USING btree ("conversation_id","message_id","seq") WHERE message_id is not null;--> statement-breakpoint
 CREATE INDEX "tidemark_turns_key" ON "tidemark_turns" USING btree ("conversation_id","key","id") WHERE key is not null;--> statement-breakpoint
 CREATE OR REPLACE VIEW "public"."tidemark_status" AS (
   select c.id, c.account, regexp_replace(replace(c.metadata, E'\\\\', E'\\u005c'), E'\\\\u(0000|d[89a-f]..)', E'\\\\ufffd', 'g')::jsonb as metadata, regexp_replace(replace(s."json", E'\\\\', E'\\u005c'), E'\\\\u(0000|d[89a-f]..)', E'\\\\ufffd', 'g')::jsonb #>> '{params,model}' as model,

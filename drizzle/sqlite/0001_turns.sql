@@ -44,6 +44,10 @@ ALTER TABLE `tidemark_conversations` ADD `turn_id` text;--> statement-breakpoint
 ALTER TABLE `tidemark_conversations` ADD `turn_expires_at` integer;--> statement-breakpoint
 ALTER TABLE `tidemark_conversations` ADD `backoff_until` integer;--> statement-breakpoint
 ALTER TABLE `tidemark_messages` ADD `turn_id` text;--> statement-breakpoint
+ALTER TABLE `tidemark_archive` ADD `message_id` text;--> statement-breakpoint
+CREATE INDEX `tidemark_archive_message_id` ON `tidemark_archive` (`conversation_id`,`message_id`,`seq`) WHERE message_id is not null;--> statement-breakpoint
+ALTER TABLE `tidemark_messages` ADD `message_id` text;--> statement-breakpoint
+CREATE INDEX `tidemark_messages_message_id` ON `tidemark_messages` (`conversation_id`,`message_id`,`seq`) WHERE message_id is not null;--> statement-breakpoint
 DROP VIEW `tidemark_status`;--> statement-breakpoint
 DROP VIEW `tidemark_transcript`;--> statement-breakpoint
 CREATE VIEW `tidemark_status` AS 

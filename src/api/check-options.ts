@@ -108,6 +108,7 @@ export const SCHEMAS = {
     key,
     params,
     metadata: object,
+    messageId: name,
     pin: z.boolean(),
     needsApproval: callback,
     decisions: z.union(
@@ -123,10 +124,12 @@ export const SCHEMAS = {
   enqueue: options({
     key,
     metadata: object,
+    messageId: name,
     reply: z.boolean(),
     tx: z.custom((tx) => typeof tx === "object" && tx !== null, "expected a connection or a transaction"),
   }),
   follow: options({ turnId: name, after: z.string().nullable(), signal }),
+  fetch: options({ history: z.enum(["full", "new"]) }),
   cancel: options({ turnId: name }),
   pending: options({ running: z.boolean() }),
   work: options({
@@ -136,8 +139,8 @@ export const SCHEMAS = {
     maxAgeMs: duration,
     signal,
   }),
-  append: options({ key, expectSeq: whole, metadata: object, pin: z.boolean() }),
-  transcript: options({ ...rowPage, include: z.array(z.enum(["rewound", "failed"])) }),
+  append: options({ key, expectSeq: whole, replaceFrom: positive, metadata: object, pin: z.boolean() }),
+  transcript: options({ ...rowPage, messageId: name, include: z.array(z.enum(["rewound", "failed"])) }),
   explain: z.tuple([positive, options(rowPage)]),
   compact: options({ keepTurns: whole, instructions, dryRun: z.boolean(), signal }),
   update: options({ metadata: object, account: name }),

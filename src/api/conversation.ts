@@ -44,10 +44,11 @@ import {
 import { readUsage, type ConversationUsage } from "../billing/usage.ts";
 import { TurnStream } from "../follow/turn-stream.ts";
 import { OwnSource } from "../follow/own-source.ts";
-import { follow, type FollowOptions } from "../follow/follow.ts";
+import { follow, type FollowOptions, type FollowedTurn } from "../follow/follow.ts";
 import { enqueue } from "./enqueue.ts";
 import { cancel } from "../turn/cancel.ts";
 import { isPending, openCalls, type PendingCall } from "../turn/rules/pending.ts";
+import { chatFetch, type Fetch, type FetchOptions } from "../adapters/fetch/chat-fetch.ts";
 
 /** A handle on one conversation. It holds no state, so make one wherever it is needed. */
 export class Conversation {
@@ -109,7 +110,7 @@ export class Conversation {
    * for await (const event of stream?.events() ?? []) console.log(event.type, event.cursor);
    * ```
    */
-  follow(options: FollowOptions = {}): Promise<TurnStream | null> {
+  follow(options: FollowOptions = {}): Promise<FollowedTurn | null> {
     return this.#call(() => {
       check(SCHEMAS.follow, options, "follow");
       return follow(this.#handle.runtime, this.id, options);
@@ -192,6 +193,22 @@ export class Conversation {
         handOverRequest(draft, codeSettings, plain),
       );
     });
+  }
+
+  /**
+   * A `fetch` for a framework that speaks the Messages API and runs its own tools. Each request is stored, and goes
+   * out compacted through the store's client.
+   *
+   * @example
+   * ```ts
+   * import { createAnthropic } from "@ai-sdk/anthropic";
+   *
+   * const model = createAnthropic({ apiKey: "unused", fetch: chat.fetch() })("claude-opus-5-5");
+   * ```
+   */
+  fetch(options: FetchOptions = {}): Fetch {
+    check(SCHEMAS.fetch, options, "fetch");
+    return chatFetch(this, options);
   }
 
   /**
@@ -301,6 +318,14 @@ export class Conversation {
     });
   }
 
+  /** Resolves once this process has no background compaction of it running or waiting. */
+  idle(): Promise<void> {
+    return this.#call(async (committer) => {
+      await committer.read(this.id);
+      await this.#handle.background.idleFor(this.id);
+    });
+  }
+
   /** Puts back the rows of the newest applied compaction, and resolves to its ledger entry. */
   undoCompaction(): Promise<Compaction> {
     return this.#call(() => undoNewestCompaction(this.#handle.runtime, this.id));
@@ -362,7 +387,7 @@ export class Conversation {
     for (let step; !(step = await this.#call(() => records.next())).done;) yield step.value;
   }
 
-  /** Creates this conversation from an export, or from `{ type: "message", message }` records. All or nothing. */
+  /** Creates this conversation from an export, `{ type: "message", message }` records or `UIMessage`s. All or nothing. */
   import(records: ImportSource): Promise<{ seq: number }> {
     return this.#call((committer) => {
       check(SCHEMAS.import, records, "import");

@@ -14,8 +14,8 @@ export async function enqueue(
   options: EnqueueOptions,
 ): Promise<{ turnId: string }> {
   check(SCHEMAS.enqueue, options, "enqueue");
-  const { key, metadata, reply: wantsReply = true, tx } = options;
-  const input = acceptInput(given, { metadata });
+  const { key, metadata, messageId, reply: wantsReply = true, tx } = options;
+  const input = acceptInput(given, { metadata, messageId });
   if (resultIds(input.message).length > 0) {
     throw malformed(
       "The input",

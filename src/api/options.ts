@@ -63,6 +63,8 @@ export interface SendOptions<P extends Params = Params> {
   params?: P | undefined;
   /** Stored with the input. */
   metadata?: Metadata | undefined;
+  /** Your own id for the input, by which `transcript()` can find it. */
+  messageId?: string | undefined;
   /** Repeats the input after each compaction, attachments included. */
   pin?: boolean | undefined;
   /** Sets aside the rows from this seq on: with an input, an edit; without, a regeneration. A failure restores them. */
@@ -88,6 +90,8 @@ export interface EnqueueOptions {
   key?: string | undefined;
   /** Stored with the input. */
   metadata?: Metadata | undefined;
+  /** Your own id for the input, by which `transcript()` can find it. */
+  messageId?: string | undefined;
   /** Default true. With false, the input is only added to the history. */
   reply?: boolean | undefined;
   /** Your own open transaction. The input is queued if that commits, and only then. */
@@ -99,6 +103,8 @@ export interface AppendOptions {
   key?: string | undefined;
   /** Throws `seq_conflict` unless the conversation ends at this seq; 0 for an empty one. */
   expectSeq?: number | undefined;
+  /** Sets aside the rows from this seq on, in the same commit. */
+  replaceFrom?: number | undefined;
   /** Stored with each message. */
   metadata?: Metadata | undefined;
   /** Repeats the user messages among these after each compaction, attachments included. */

@@ -101,7 +101,7 @@ async function sameToolsAsDecided(
   return (call) => decided.some(({ name }) => name === call.name);
 }
 
-export function acceptInput(content: Input, { pin, metadata }: SendOptions): NewRow {
+export function acceptInput(content: Input, { pin, metadata, messageId }: SendOptions): NewRow {
   const input = acceptMessage({ role: "user", content }, "The input");
   if (!sendable({ ...input, seq: 1, length: 0 }, {})) {
     throw malformed("The input", "is empty", "Pass some text or blocks, or no input to carry on");
@@ -113,7 +113,11 @@ export function acceptInput(content: Input, { pin, metadata }: SendOptions): New
       "Pin the content in a message of its own",
     );
   }
-  return { ...(pin ? withFlags(input, { pinned: true }) : input), metadata: metadataJson(metadata) };
+  return {
+    ...(pin ? withFlags(input, { pinned: true }) : input),
+    metadata: metadataJson(metadata),
+    messageId,
+  };
 }
 
 /** Parsed only now, so that a reply which fails its schema has been stored and billed like any other. */

@@ -24,11 +24,18 @@ export class Background {
       return;
     }
     this.#waiting.add(id);
-    void this.#queue.add(() => this.#compact(runtime, id, codeSettings));
+    void this.#queue.add(() => this.#compact(runtime, id, codeSettings), { id });
   }
 
   idle(): Promise<void> {
     return this.#queue.onIdle();
+  }
+
+  /** Resolves once none of this conversation's is running or waiting. */
+  async idleFor(id: string): Promise<void> {
+    while (this.#waiting.has(id) || this.#queue.runningTasks.some((task) => task.id === id)) {
+      await new Promise((resolve) => this.#queue.once("next", () => resolve(undefined)));
+    }
   }
 
   /** Drops what has not started. It stays due. */

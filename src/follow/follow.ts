@@ -21,6 +21,8 @@ export interface FollowOptions {
   signal?: AbortSignal | undefined;
 }
 
+export type FollowedTurn = TurnStream & { readonly turnId: string };
+
 /** A follower waits for a queued turn to start, and for an interrupted one to be resumed. */
 const UNFINISHED = ["queued", "running", "interrupted"] as const;
 
@@ -28,7 +30,7 @@ export async function follow(
   runtime: Runtime,
   id: string,
   options: FollowOptions,
-): Promise<TurnStream | null> {
+): Promise<FollowedTurn | null> {
   const cursor = options.after ? parseCursor(options.after) : undefined;
   if (cursor && options.turnId !== undefined && options.turnId !== cursor.turnId) {
     throw new TidemarkError(
@@ -38,7 +40,9 @@ export async function follow(
   }
   const turnId = options.turnId ?? cursor?.turnId ?? (await currentTurnId(runtime, id));
   if (turnId === undefined || !(await selectTurn(runtime.committer.db, id, turnId))) return null;
-  return new TurnStream(storedSource(runtime, id, cursor ?? startOf(turnId), options.signal));
+  return Object.assign(new TurnStream(storedSource(runtime, id, cursor ?? startOf(turnId), options.signal)), {
+    turnId,
+  });
 }
 
 async function currentTurnId({ committer: { db }, feeds }: Runtime, id: string): Promise<string | undefined> {

@@ -73,7 +73,11 @@ export class TurnStream<Parsed = unknown> implements AsyncIterable<StreamEvent> 
       for (const entry of entries) {
         if (entry.type === "position") position = entry.position;
         else if (entry.type !== "dropped") {
-          yield { ...entry, cursor: toCursor((position = advance(position, entry))) };
+          yield {
+            ...entry,
+            turnId: position.turnId,
+            cursor: toCursor((position = advance(position, entry))),
+          };
         }
       }
     }

@@ -93,6 +93,7 @@ function assemble(
     ...params,
     messages: takesSystemMessages(params.model) ? messages : withSystemAsText(messages),
   };
+  if (params.tools?.length === 0) delete request.tools;
   if (betas.has(COMPACTION_BETA) && params.output_config) {
     request.output_config = withoutRemainingBudget(params.output_config);
   }

@@ -34,8 +34,8 @@ export interface RowFlags {
   readonly keyed?: { readonly fingerprint: string; readonly count?: number };
   /** On a reply that left calls pending: those that await approval. The others await a result. */
   readonly awaitsApproval?: readonly string[];
-  /** The calls whose results in this row are denials. */
-  readonly denied?: readonly string[];
+  /** Where the row's results are denials: the reason for each, by call id. */
+  readonly denied?: Readonly<Record<string, string>>;
   /** Only in format 1: the last row of a turn that ran to its end. */
   readonly endsTurn?: true;
   /** Only on the summary's row: what the summary stands in for. */

@@ -35,7 +35,7 @@ export interface Explanation {
 }
 
 /** Pages the verbatim rows. */
-export type ExplainOptions = Omit<TranscriptOptions, "include">;
+export type ExplainOptions = Omit<TranscriptOptions, "include" | "messageId">;
 
 const EVERY_ROW = ["rewound", "failed"] as const;
 

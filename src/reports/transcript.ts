@@ -14,6 +14,8 @@ export interface TranscriptOptions {
   before?: number | undefined;
   limit?: number | undefined;
   order?: "asc" | "desc" | undefined;
+  /** Only the messages that were given this id. It is found by an index. */
+  messageId?: string | undefined;
   /** Adds the rows that were set aside. */
   include?: readonly ("rewound" | "failed")[] | undefined;
 }
@@ -26,6 +28,12 @@ export interface TranscriptEntry {
   metadata: Metadata | null;
   /** The turn that wrote it; null for a message that was appended, or stored by 0.1.0. */
   turnId: string | null;
+  /** Present if the application gave it an id. */
+  messageId?: string;
+  /** On a reply that left calls pending: the ids of those that awaited approval. */
+  awaitsApproval?: readonly string[];
+  /** On a row of results that are denials: the reason for each, by call id. */
+  denied?: Readonly<Record<string, string>>;
   /** These three are null unless it is a reply that came with them. */
   stopReason: BetaStopReason | null;
   model: string | null;
@@ -81,10 +89,14 @@ export async function readTimeline(db: Sql, id: string, points: number): Promise
 export function toEntry(record: TranscriptRecord): TranscriptEntry {
   const message = parseMessage(record);
   const { usage, model, stop_reason: stopReason } = parseReply(record.reply).envelope ?? {};
+  const { awaitsApproval, denied } = parseFlags(record.flags);
   return {
     seq: record.seq,
     message,
     turnId: record.turnId,
+    ...(record.messageId !== null && { messageId: record.messageId }),
+    ...(awaitsApproval && { awaitsApproval }),
+    ...(denied && { denied }),
     stopReason: stopReason ?? null,
     model: model ?? null,
     usage: usage ?? null,

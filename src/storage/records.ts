@@ -71,6 +71,8 @@ export interface MessageRecord {
   /** The digest of an append's idempotency key. In format 1, turns put theirs here too. */
   readonly key: string | null;
   readonly turnId: string | null;
+  /** The application's own id for it. */
+  readonly messageId: string | null;
   readonly metadata: string | null;
   readonly createdAt: number;
 }

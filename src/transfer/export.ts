@@ -151,7 +151,10 @@ function toTurnRecord(
   return turnUpTo(turn, lastSeq);
 }
 
-function toQueuedRecord(turn: TurnRecord, { message, metadata, flags }: NewRow): RecordOf<"queued"> {
+function toQueuedRecord(
+  turn: TurnRecord,
+  { message, metadata, messageId, flags }: NewRow,
+): RecordOf<"queued"> {
   const { id, key, fingerprint, position, createdAt } = turn;
   return {
     type: "queued",
@@ -159,6 +162,7 @@ function toQueuedRecord(turn: TurnRecord, { message, metadata, flags }: NewRow):
     position: position!,
     message,
     metadata: parse(metadata ?? null),
+    ...(messageId !== undefined && { messageId }),
     pinned: flags.pinned === true,
     options: omit(optionsOf(turn), "conversationMetadata") as RecordOf<"queued">["options"],
     key,
@@ -186,6 +190,7 @@ function toMessageRecord(record: TranscriptRecord): RecordOf<"message"> {
     ...(compactionId !== null && { compactionId }),
     ...(leftAtSeq !== null && { leftAtSeq }),
     ...(turnId !== null && { turnId }),
+    ...(record.messageId !== null && { messageId: record.messageId }),
     ...(key !== null && { key }),
     ...(flags !== null && { marks: parse(flags) }),
     ...(reply !== null && { reply: parse(reply) }),

@@ -7,10 +7,12 @@ import { selectConversation } from "../storage/queries/conversations.ts";
 import { append, type Appended } from "../conversation/rules/append.ts";
 import { adoptCodeSettings, type CodeSettings } from "../conversation/rules/code-settings.ts";
 import type { Draft } from "../conversation/rules/draft.ts";
-import { ExportRecord, PlainRecord } from "./records.ts";
+import { ExportRecord, PlainRecord, type RecordOf } from "./records.ts";
 import { invalid, jsonOf, Restoration } from "./restoration.ts";
+import { isUIMessage, recordsOfUIMessage, type UIMessageLike } from "../adapters/ai-sdk/import-messages.ts";
 
-export type ImportSource = Iterable<ExportRecord | PlainRecord> | AsyncIterable<ExportRecord | PlainRecord>;
+export type ImportItem = ExportRecord | PlainRecord | UIMessageLike;
+export type ImportSource = Iterable<ImportItem> | AsyncIterable<ImportItem>;
 
 /**
  * Creates a conversation from an export, or from plain messages, in one transaction. An error about one
@@ -33,15 +35,23 @@ export async function importConversation(
     let index = 0;
     for await (const record of source) {
       try {
-        if (index === 0 && record?.type === "conversation") {
-          restoration = new Restoration(checked(ExportRecord, record) as typeof record, codeSettings.account);
-        } else if (restoration) restoration.add(checked(ExportRecord, record));
-        else plain.push(toAppended(checked(PlainRecord, record)));
+        if (index === 0 && (record as ExportRecord | null)?.type === "conversation") {
+          restoration = new Restoration(
+            checked(ExportRecord, record) as RecordOf<"conversation">,
+            codeSettings.account,
+          );
+        } else if (restoration) {
+          const valid = checked(ExportRecord, record);
+          restoration.add(valid);
+          if (valid.type === "message" && valid.state === "live") liveIndexes.push(index);
+        } else {
+          for (const each of isUIMessage(record) ? recordsOfUIMessage(record) : [record]) {
+            plain.push(toAppended(checked(PlainRecord, each)));
+            liveIndexes.push(index);
+          }
+        }
       } catch (error) {
         throw atIndex(error, index);
-      }
-      if (record.type === "message" && (!restoration || ("state" in record && record.state === "live"))) {
-        liveIndexes.push(index);
       }
       index++;
     }
@@ -80,10 +90,11 @@ function restore(draft: Draft, restoration: Restoration, codeSettings: CodeSetti
 }
 
 /** It was billed somewhere else, so it brings no usage with it. */
-function toAppended({ message, metadata, createdAt }: PlainRecord): Appended {
+function toAppended({ message, metadata, messageId, createdAt }: PlainRecord): Appended {
   const { envelope: _, ...accepted } = acceptMessage(message, "The message");
   return {
     ...accepted,
+    messageId,
     metadata: jsonOf(metadata) ?? undefined,
     createdAt: createdAt === undefined ? undefined : Date.parse(createdAt),
   };

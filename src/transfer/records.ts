@@ -1,6 +1,7 @@
 import { z } from "zod";
 import { WITHHELD_REASONS } from "../history/withheld.ts";
 import { ARCHIVE_REASONS, COMPACTION_STATUSES, ROLES, TURN_STATUSES } from "../storage/records.ts";
+import { LIMITS } from "../limits.ts";
 
 // The export format: a header, then settings, compactions, messages, turns, queued turns and usage, then
 // an end marker.
@@ -134,6 +135,7 @@ const compaction = z.object({
 });
 
 const turnId = z.guid().lowercase();
+const messageId = storable.min(1).max(LIMITS.idLength);
 
 const turn = z.object({
   type: z.literal("turn"),
@@ -156,6 +158,7 @@ const queuedTurn = turn.pick({ id: true, key: true, fingerprint: true, createdAt
   position: z.int32(),
   message: z.unknown(),
   metadata: object.nullable(),
+  messageId: messageId.optional(),
   pinned: z.boolean(),
   /** What it is to be run with; see `TurnOptions`. */
   options: z
@@ -174,6 +177,7 @@ const plainMessage = z.object({
   type: z.literal("message"),
   message: z.unknown(),
   metadata: object.nullish(),
+  messageId: messageId.optional(),
   createdAt: time.optional(),
 });
 
@@ -194,7 +198,7 @@ const message = plainMessage.extend({
       restates: z.array(seq),
       keyed: z.object({ fingerprint: z.string(), count: seq.optional() }),
       awaitsApproval: z.array(z.string()),
-      denied: z.array(z.string()),
+      denied: z.record(z.string(), z.string()),
       endsTurn: z.literal(true),
     })
     .partial()

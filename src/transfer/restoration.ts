@@ -148,6 +148,7 @@ export class Restoration {
     position,
     message,
     metadata,
+    messageId,
     pinned,
     options,
     key,
@@ -164,6 +165,7 @@ export class Restoration {
     const input = inputJson({
       ...(pinned ? withFlags(accepted, { pinned }) : accepted),
       metadata: jsonOf(metadata) ?? undefined,
+      messageId,
     });
     const record = {
       id,
@@ -185,6 +187,7 @@ export class Restoration {
     createdAt,
     key,
     turnId,
+    messageId,
     marks: flags,
     reply,
     ...departure
@@ -213,6 +216,7 @@ export class Restoration {
       seq,
       key,
       turnId,
+      messageId,
     };
     if (this.#leading?.persistentSeqs.has(seq)) this.#persistent.set(seq, row.message);
     if (state === "live") return void this.#live.push(row);

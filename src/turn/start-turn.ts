@@ -83,7 +83,7 @@ export async function startTurn(
     call.replaceFrom === undefined || hasEdited ? null : await beginEdit(db, draft, call.replaceFrom);
 
   if (!earlier.turn) assertKnownCalls(draft, decisions);
-  const { approved, denials } = applyDecisions(
+  const { approved, denials, reasons } = applyDecisions(
     draft,
     decisions,
     (toolCall) => runnerFor(code.tools, toolCall) !== undefined,
@@ -128,7 +128,7 @@ export async function startTurn(
     input,
     ahead: ahead.map((message) => message.turn.id),
   };
-  insertResults(draft, denials, id, true);
+  insertResults(draft, denials, id, reasons);
   const step = firstStep(draft, turn, approved, steering);
   const rows = rowsOfTurn(draft, id);
   const storedAt = input && rows.findLast((row) => row.content === input.content && row.key === null)?.seq;

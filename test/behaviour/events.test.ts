@@ -32,7 +32,9 @@ test("events() gives a screen all that is stored, and the plain iterator only th
   const plain = [];
   for await (const event of stream) plain.push(event);
   expect(plain).toEqual(
-    screen.events.filter((event) => !ours.includes(event)).map(({ cursor: _, ...event }) => event),
+    screen.events
+      .filter((event) => !ours.includes(event))
+      .map(({ cursor: _cursor, turnId: _turnId, ...event }) => event),
   );
 });
 
@@ -48,7 +50,7 @@ test("an approval is announced, and a denial is told from a failure, in a replay
 
   const denied = chat.stream(undefined, { decisions: { t1: { deny: "Too much" } } });
   const [live] = (await screenOf(denied)).events;
-  expect(live).toMatchObject({ type: "tool_result", callId: "t1", outcome: "denied" });
+  expect(live).toMatchObject({ type: "tool_result", callId: "t1", outcome: "denied", reason: "Too much" });
   const copy = await chat.fork("copy");
   expect((await screenOf(await copy.follow({ turnId: live.turnId }))).events).toEqual([live]);
 });

@@ -96,22 +96,22 @@ test.each([
   expect(await rig.chat.pending()).toMatchObject(runsIt ? [] : [{ state }]);
 });
 
-test("a retry's stricter rule stays on record, and so does a handle's temperature", async () => {
+test("a retry's stricter rule stays on record, and so does a handle's container", async () => {
   const params: any = { ...PARAMS, tools: [tool("refund", () => "refunded")] };
-  const temperatures: unknown[] = [];
-  // Today's models take none.
-  const beforeRequest = ({ params: { temperature, ...rest } }: any) => (temperatures.push(temperature), rest);
+  const containers: unknown[] = [];
+  // The fake knows no such container.
+  const beforeRequest = ({ params: { container, ...rest } }: any) => (containers.push(container), rest);
   const rig = await setup({ params, needsApproval: lax, beforeRequest });
-  const warm = {
+  const withContainer = {
     ...rig,
-    open: (options: any) => rig.open({ ...options, params: { ...params, temperature: 0.5 } }),
+    open: (options: any) => rig.open({ ...options, params: { ...params, container: "own" } }),
   };
-  await crash(warm, "Refund it", { key: "k" });
-  await crash(warm, "Refund it", { key: "k", needsApproval: strict });
+  await crash(withContainer, "Refund it", { key: "k" });
+  await crash(withContainer, "Refund it", { key: "k", needsApproval: strict });
   rig.api.reply([call("t1", "refund")]);
   await rig.store.workOnce();
   expect(await rig.chat.pending()).toMatchObject([{ state: "awaiting_approval" }]);
-  expect(temperatures).toEqual([0.5, 0.5, 0.5]);
+  expect(containers).toEqual(["own", "own", "own"]);
 });
 
 test("the rule of the handle that queued a turn is not lost on a worker that has none", async () => {

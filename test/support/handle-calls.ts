@@ -14,6 +14,14 @@ export const CALLS: Record<string, (chat: any) => Promise<unknown>> = {
   stream: (chat) => collect(chat.stream(QUESTION, { key: "1" })),
   follow: (chat) => chat.follow(),
   enqueue: (chat) => chat.enqueue(QUESTION),
+  async fetch(chat) {
+    const body = JSON.stringify({ messages: [user(QUESTION)] });
+    const { error } = await (
+      await chat.fetch()("http://fake.invalid/v1/messages", { method: "POST", body })
+    ).json();
+    if (error) throw Object.assign(new Error(error.message), { code: error.details.error_code });
+  },
+  idle: (chat) => chat.idle(),
   pending: (chat) => chat.pending(),
   cancel: (chat) => chat.cancel(),
   append: (chat) => chat.append(user("noted"), { key: "2" }),

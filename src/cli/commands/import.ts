@@ -27,7 +27,7 @@ export function addImport(program: Command): void {
     .summary("create a conversation from a file")
     .description(
       "Create a conversation, all or nothing, from a Messages array, a request body, JSON Lines of " +
-        "messages, an export, or a Claude Code log.",
+        "messages, the AI SDK's UIMessages, an export, or a Claude Code log.",
     )
     .argument("<file>", 'in UTF-8; "-" for standard input')
     .requiredOption("--id <id>", "the id of the new conversation")

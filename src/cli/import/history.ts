@@ -44,8 +44,13 @@ async function readValues(input: Readable): Promise<{ values: AsyncGenerator<Loc
   return { values: streamOf(items), ...rest };
 }
 
+/** The library takes the AI SDK's messages as they are, and any other inside a record. */
 async function* wrapMessages(messages: AsyncIterable<Located>): AsyncGenerator<Located> {
   for await (const { line, value } of messages) {
+    if (isFields(value) && Array.isArray(value.parts)) {
+      yield { line, value };
+      continue;
+    }
     // As an unknown field it would be kept, and the call would be lost to the model without a word.
     if (isFields(value) && value.tool_calls) {
       throw new LineError(

@@ -12,6 +12,7 @@ import { replyJson, type RequestOrigin } from "./stored-reply.ts";
 export interface NewRow extends Incoming {
   readonly key?: string | undefined;
   readonly turnId?: string | undefined;
+  readonly messageId?: string | undefined;
   readonly metadata?: string | undefined;
   readonly origin?: RequestOrigin | undefined;
   /** Only for a row that was first written somewhere else. */
@@ -178,6 +179,7 @@ export function toRecord(seq: number, row: NewRow, now: number): MessageRecord {
     reply: row.envelope ? replyJson({ envelope: row.envelope, origin: row.origin }) : null,
     key: row.key ?? null,
     turnId: row.turnId ?? null,
+    messageId: row.messageId ?? null,
     metadata: row.metadata ?? null,
     createdAt: row.createdAt ?? now,
   };

@@ -23,7 +23,11 @@ interface Loose {
 export function assertNotForeign(message: unknown, subject: string): void {
   const found = typeof message === "object" && message !== null ? foreignPartOf(message) : undefined;
   if (found) {
-    throw malformed(subject, `is in the format of ${found}`, "Convert it to Anthropic's message params");
+    throw malformed(
+      subject,
+      `is in the format of ${found}`,
+      "Convert it to Anthropic's message params. Only import() takes the AI SDK's UIMessages",
+    );
   }
 }
 

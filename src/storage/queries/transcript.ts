@@ -9,6 +9,7 @@ export interface RowQuery {
   readonly seqs?: readonly number[] | undefined;
   readonly role?: Role | undefined;
   readonly turnId?: string | undefined;
+  readonly messageId?: string | undefined;
   /** Live and summarized rows are always included. */
   readonly include?: readonly ArchiveReason[] | undefined;
   readonly order?: "asc" | "desc" | undefined;
@@ -19,7 +20,7 @@ const PAGE_ROWS = 500;
 
 /** Rows from both tables in one statement, so that a swap cannot make one appear twice or not at all. */
 export function selectRows(db: Sql, id: string, query: RowQuery): Promise<TranscriptRecord[]> {
-  const { after = 0, before, seqs, role, turnId, include = [], order = "asc", limit } = query;
+  const { after = 0, before, seqs, role, turnId, messageId, include = [], order = "asc", limit } = query;
   const matches = allOf(
     sql`conversation_id = ${id}`,
     // Given a range as well, SQLite would scan the conversation instead of looking these up.
@@ -27,11 +28,12 @@ export function selectRows(db: Sql, id: string, query: RowQuery): Promise<Transc
     before !== undefined && sql`seq < ${before}`,
     role && sql`role = ${role}`,
     turnId !== undefined && sql`turn_id = ${turnId}`,
+    messageId !== undefined && sql`message_id = ${messageId}`,
   );
   const page = sql`order by seq ${sql.raw(order)} limit ${limit}`;
   const from = (table: string, where: SQL, departure: SQL): SQL => sql`
     select * from (
-      select seq, role, content, extra, marks as flags, reply, key, turn_id as "turnId", metadata,
+      select seq, role, content, extra, marks as flags, reply, key, turn_id as "turnId", message_id as "messageId", metadata,
         ${db.dialect.millis(sql`created_at`)} as "createdAt", ${departure}
       from ${sql.raw(table)} where ${where} ${page}
     ) as ${sql.raw(`${table}_page`)}`;

@@ -3,7 +3,7 @@ import type { PortableWrite } from "../records.ts";
 import type { Dialect } from "../storage.ts";
 
 const COLUMNS = sql.raw(
-  "conversation_id, seq, role, content, extra, metadata, marks, reply, key, turn_id, created_at",
+  "conversation_id, seq, role, content, extra, metadata, marks, reply, key, turn_id, message_id, created_at",
 );
 
 /** The writes that work inside the database, in SQL that both dialects share. */

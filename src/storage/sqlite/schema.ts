@@ -61,10 +61,14 @@ const messageColumns = () => ({
   reply: text("reply"),
   key: text("key"),
   turnId: text("turn_id"),
+  messageId: text("message_id"),
 });
 
 export const messages = sqliteTable("tidemark_messages", messageColumns(), (table) => [
   primaryKey({ columns: [table.conversationId, table.seq] }),
+  index("tidemark_messages_message_id")
+    .on(table.conversationId, table.messageId, table.seq)
+    .where(sql`message_id is not null`),
   uniqueIndex("tidemark_messages_key")
     .on(table.conversationId, table.key)
     .where(sql`key is not null`),
@@ -80,6 +84,9 @@ export const archive = sqliteTable(
   },
   (table) => [
     primaryKey({ columns: [table.conversationId, table.seq] }),
+    index("tidemark_archive_message_id")
+      .on(table.conversationId, table.messageId, table.seq)
+      .where(sql`message_id is not null`),
     index("tidemark_archive_key")
       .on(table.conversationId, table.key)
       .where(sql`key is not null`),

@@ -8,12 +8,12 @@ import { errorResult } from "./tool-results.ts";
 export type Decision = true | { deny: string };
 export type Decisions = ReadonlyMap<string, Decision>;
 
-/** The open calls that may run, and a result for each that may not. */
+/** The open calls that may run, and a result and a reason for each that may not. */
 export function applyDecisions(
   { history }: Draft,
   decisions: Decisions,
   canRun: (call: ToolCall) => boolean,
-): { approved: ToolCall[]; denials: Block[] } {
+): { approved: ToolCall[]; denials: Block[]; reasons: Record<string, string> } {
   const approved = history.openCalls.filter((call) => decisions.get(call.id) === true);
   const unrunnable = approved.filter((call) => !canRun(call)).map((call) => call.id);
   if (unrunnable.length > 0) {
@@ -22,11 +22,17 @@ export function applyDecisions(
       unrunnable,
     );
   }
-  const denials = history.openCalls.flatMap((call) => {
+  const denied = history.openCalls.flatMap((call) => {
     const decision = decisions.get(call.id);
-    return typeof decision === "object" ? errorResult(call, `The call was denied: ${decision.deny}`) : [];
+    return typeof decision === "object" ? { call, reason: decision.deny } : [];
   });
-  return { approved, denials };
+  return {
+    approved,
+    denials: denied.map(({ call, reason }) =>
+      errorResult(call, `The call was denied${reason ? `: ${reason}` : "."}`),
+    ),
+    reasons: Object.fromEntries(denied.map(({ call, reason }) => [call.id, reason])),
+  };
 }
 
 /** A decision on a call that has its result is a harmless retry. One on no call at all is a mistake. */

@@ -6,15 +6,21 @@ import type { Message } from "../../history/row.ts";
 export interface StoredInput {
   readonly content: unknown;
   readonly metadata?: string | undefined;
+  readonly messageId?: string | undefined;
   readonly pinned?: true | undefined;
 }
 
-export function inputJson({ message, metadata, flags }: NewRow): string {
-  return JSON.stringify({ content: message.content, metadata, pinned: flags.pinned } satisfies StoredInput);
+export function inputJson({ message, metadata, messageId, flags }: NewRow): string {
+  return JSON.stringify({
+    content: message.content,
+    metadata,
+    messageId,
+    pinned: flags.pinned,
+  } satisfies StoredInput);
 }
 
 export function parseInput(json: string): NewRow {
-  const { content, metadata, pinned } = JSON.parse(json) as StoredInput;
+  const { content, metadata, messageId, pinned } = JSON.parse(json) as StoredInput;
   const row = copyMessage({ role: "user", content } as Message);
-  return { ...(pinned ? withFlags(row, { pinned }) : row), metadata };
+  return { ...(pinned ? withFlags(row, { pinned }) : row), metadata, messageId };
 }

@@ -1,6 +1,6 @@
 import type { Draft } from "../../conversation/rules/draft.ts";
 import { copyMessage, withFlags } from "../../conversation/rules/incoming.ts";
-import { type Block, type ToolCall, isToolResult } from "../../history/row.ts";
+import { type Block, type ToolCall } from "../../history/row.ts";
 import { asRowOfTurn } from "./turn-record.ts";
 
 export const OUTCOME_UNKNOWN =
@@ -11,13 +11,11 @@ export function insertResults(
   draft: Draft,
   results: readonly Block[],
   turnId: string | undefined,
-  areDenials = false,
+  denied?: Readonly<Record<string, string>>,
 ): void {
   if (results.length === 0) return;
   const plain = copyMessage({ role: "user", content: [...results] });
-  const row = areDenials
-    ? withFlags(plain, { denied: results.filter(isToolResult).map((result) => result.tool_use_id) })
-    : plain;
+  const row = denied ? withFlags(plain, { denied }) : plain;
   draft.insert([turnId ? asRowOfTurn(draft, turnId, row) : row]);
 }
 

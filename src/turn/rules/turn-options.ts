@@ -45,7 +45,7 @@ export interface TurnOptions {
 }
 
 /** A conversation's settings leave these out, because summaries do not use them. A turn does. */
-const TURN_ONLY_PARAMS = ["temperature", "top_k", "top_p", "container"];
+const TURN_ONLY_PARAMS = ["container"];
 const HOLD_EVERY_CALL: ApprovalRule = { needsApproval: () => true, scope: "call" };
 const NARROWNESS: readonly (ApprovalScope | undefined)[] = [undefined, "store", "handle", "call"];
 
