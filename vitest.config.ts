@@ -3,7 +3,12 @@ import { defineConfig } from "vitest/config";
 
 const source = (path: string) => fileURLToPath(new URL(`src/${path}`, import.meta.url));
 
-const BOTH_DIALECTS = ["test/behaviour/*.test.ts", "test/property/*.test.ts", "test/inspector/pages.test.ts"];
+const BOTH_DIALECTS = [
+  "test/behaviour/*.test.ts",
+  "test/property/*.test.ts",
+  "test/inspector/pages.test.ts",
+  "test/adapters/{use-chat,untrusted-browser,fetch}.test.ts",
+];
 // PGlite lives inside one process, so on PostgreSQL these need a server.
 const NEED_SERVER = process.env.TIDEMARK_TEST_POSTGRES_URL
   ? ["test/processes/*.test.ts", "test/postgres/server.test.ts"]
@@ -28,6 +33,12 @@ export default defineConfig({
       ANTHROPIC_API_KEY: "dummy-key",
       ANTHROPIC_AUTH_TOKEN: "",
       ANTHROPIC_BASE_URL: "http://127.0.0.1:9",
+      MASTRA_TELEMETRY_DISABLED: "1",
+      MASTRA_OFFLINE: "1",
+      MASTRA_AUTO_REFRESH_PROVIDERS: "false",
+      LANGSMITH_TRACING: "false",
+      LANGCHAIN_TRACING_V2: "false",
+      DO_NOT_TRACK: "1",
     },
     projects: [
       {

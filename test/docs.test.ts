@@ -27,6 +27,8 @@ const GLOBALS = `
   declare const target: import("tidemark").Store;
   declare const chat: import("tidemark").Conversation;
   declare const client: import("@anthropic-ai/sdk").default;
+  declare const createAnthropic: typeof import("@ai-sdk/anthropic").createAnthropic;
+  declare function accountOf(request: Request): Promise<string>;
 `;
 
 /** What an `@example` may use besides. `answerQuestion` stands for an application's code under test. */
@@ -42,7 +44,7 @@ const TSCONFIG = {
   extends: join(ROOT, "tsconfig.json"),
   // The project lies in node_modules, which may be a link to a folder outside the repository.
   compilerOptions: { noEmit: true, declaration: false, rootDir: parse(ROOT).root, moduleDetection: "force" },
-  include: ["**/*.ts", join(ROOT, "examples"), join(ROOT, "test/live/live.ts")],
+  include: ["**/*.ts", join(ROOT, "examples/*.ts"), join(ROOT, "test/live/live.ts")],
 };
 
 const read = (page: string) => readFileSync(join(ROOT, page), "utf8");

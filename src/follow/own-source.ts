@@ -75,12 +75,11 @@ export class OwnSource implements StreamSource, TurnObserver {
   }
 
   #play(reply: Reply): void {
+    const events = sdkEventsOf(reply);
+    // A turn that only answered some of a reply's calls has events of its own, and that reply is not among them.
+    if (this.#entries.some((entry) => "seq" in entry)) return this.onEntry({ type: "earlierReply", events });
     const position = startOf(reply.turnId ?? NO_TURN, reply.seq - 1, ALL_EVENTS);
-    for (const entry of [
-      { type: "position", position } as const,
-      ...sdkEventsOf(reply),
-      replyStored(reply),
-    ]) {
+    for (const entry of [{ type: "position", position } as const, ...events, replyStored(reply)]) {
       this.onEntry(entry);
     }
   }

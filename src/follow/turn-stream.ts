@@ -16,6 +16,7 @@ export interface StreamSource {
 const OURS = new Set<string>([
   "position",
   "dropped",
+  "earlierReply",
   "input",
   "tool_progress",
   "tool_result",
@@ -51,6 +52,7 @@ export class TurnStream<Parsed = unknown> implements AsyncIterable<StreamEvent> 
     for await (const entries of this.#source.read()) {
       for (const entry of entries) {
         if (!OURS.has(entry.type)) yield entry as StreamEvent;
+        else if (entry.type === "earlierReply") yield* entry.events;
         else if (entry.type === "restart") throw replyDropped();
       }
     }
@@ -72,7 +74,7 @@ export class TurnStream<Parsed = unknown> implements AsyncIterable<StreamEvent> 
     for await (const entries of this.#source.read()) {
       for (const entry of entries) {
         if (entry.type === "position") position = entry.position;
-        else if (entry.type !== "dropped") {
+        else if (entry.type !== "dropped" && entry.type !== "earlierReply") {
           yield {
             ...entry,
             turnId: position.turnId,

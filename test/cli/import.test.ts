@@ -15,6 +15,26 @@ const MESSAGES = [
 const pretty = (value: unknown) => JSON.stringify(value, null, 2);
 const asWindowsSaves = (file: string) => `\ufeff\r\n${file.replaceAll("\n", "\r\n \r\n")}`;
 
+test("imports the AI SDK's messages, as an array, as a saved chat and as lines", async () => {
+  const cli = await setupCli();
+  const saved = [
+    { id: "u1", role: "user", parts: [text("Café")] },
+    {
+      id: "a1",
+      role: "assistant",
+      parts: [
+        { type: "tool-lookup", toolCallId: "call:1", state: "output-available", input: {}, output: "done" },
+        text("Voilà"),
+      ],
+    },
+  ];
+  const messages = [user([text("Café")]), assistant([call("call_1")]), user([result("call_1")]), MESSAGES[3]];
+  const files = [pretty(saved), pretty({ id: "chat", title: "Coffee", messages: saved }), jsonLines(saved)];
+  for (const [index, file] of files.entries()) {
+    expect(await cli.import(asWindowsSaves(file), `copy-${index}`)).toMatchObject({ code: 0, messages });
+  }
+});
+
 test.each([
   ["an array", pretty(MESSAGES)],
   ["a request body", pretty({ ...PARAMS, messages: MESSAGES })],

@@ -9,3 +9,4 @@ register(`data:text/javascript,${encodeURIComponent(hooks)}`);
 await import("tidemark");
 await import("tidemark/schema/sqlite");
 await import("tidemark/schema/postgres");
+await import("tidemark/ai-sdk");

@@ -48,6 +48,9 @@ async function actOnInput(context: Context, message: UIMessage): Promise<Showing
   if (content.length === 0) throw badRequest("The message is empty.");
   const input = { content, messageId: message.id, notes: { layout, metadata: message.metadata } };
   const stored = await findExchange(chat, message.id);
+  const isRegeneration = post.trigger === "regenerate-message";
+  // A message that failed was never stored, so editing it is like sending it. Unless it was the first, and there are others.
+  if (!stored && last && post.messageId && post.messages.length === 1) throw stale();
   if (!stored) return say(context, input);
 
   const isLast = stored.input.seq === last?.input?.seq;
@@ -57,7 +60,6 @@ async function actOnInput(context: Context, message: UIMessage): Promise<Showing
     blocks?.filter(({ type }) => type !== "tool_result"),
     content,
   );
-  const isRegeneration = post.trigger === "regenerate-message";
   if (isSame && isRegeneration) return regenerate(context, stored, isLast);
   // After an edit has failed, the retry of `useChat` is a regeneration that holds the new text.
   const isEdit = isRegeneration || post.messageId === message.id;

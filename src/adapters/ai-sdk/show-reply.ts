@@ -83,7 +83,10 @@ export class ShownReply {
         if (this.#id && !mayBeJoined) this.#start();
       } else if (this.#id) {
         this.#writer.addEvent(event);
-        if (event.type === "reply_stored") this.#stopReason = event.stopReason;
+        if (event.type !== "reply_stored") continue;
+        this.#stopReason = event.stopReason;
+        // An empty reply is a message too.
+        this.#start();
       }
     }
   }

@@ -1,6 +1,7 @@
 import type { BetaRawContentBlockDelta } from "@anthropic-ai/sdk/resources/beta/messages/messages";
 import { TidemarkError } from "../../errors.ts";
 import type { BareEvent } from "./events.ts";
+import type { StreamEvent } from "../../anthropic/rules/streamed-reply.ts";
 
 // A cursor says how much content its reader has, not how many events. So it means the same in the live deltas
 // and in the stored reply, and the deltas can be deleted as soon as that reply is stored.
@@ -25,9 +26,15 @@ export interface Position {
   readonly extras: number;
 }
 
-/** What a stream is made of: events, the positions that their cursors count from, and gaps where old progress was. */
+/** What a stream is made of. */
 export type Entry =
-  BareEvent | { readonly type: "position"; readonly position: Position } | { readonly type: "dropped" };
+  | BareEvent
+  /** The cursors of the events after it count from here. */
+  | { readonly type: "position"; readonly position: Position }
+  /** Old progress was here. */
+  | { readonly type: "dropped" }
+  /** Only for the plain iterator, which always shows the reply that its call resolves to. */
+  | { readonly type: "earlierReply"; readonly events: readonly StreamEvent[] };
 
 /** After the steps of any number of blocks. */
 const LAST_STEP = 1_000_001;
