@@ -11,7 +11,6 @@ import {
   subjectOf,
   type AppendCall,
   type Appended,
-  assertTip,
 } from "../conversation/rules/append.ts";
 import type { Draft } from "../conversation/rules/draft.ts";
 import { assertSameCall, createKey, type Key } from "../conversation/rules/keys.ts";
@@ -22,10 +21,6 @@ import { holdsKey } from "../turn/earlier-turn.ts";
 import { check, metadataJson, SCHEMAS } from "./check-options.ts";
 import type { Handle } from "./handle.ts";
 import type { AppendOptions } from "./options.ts";
-import { assertReplaceable } from "../rewind/edit.ts";
-import { planRewind } from "../rewind/restore-plan.ts";
-import { rewind } from "../rewind/rules/rewind.ts";
-import { takeOverTurn } from "../turn/rules/turn-lease.ts";
 
 /** Message params, or a whole reply of the SDK, whose usage is then recorded too. */
 export type Appendable = Message | MessageParam | BetaMessage | StableMessage;
@@ -48,18 +43,10 @@ export async function append(
   };
 
   const { key } = call;
-  const replaceFrom = options?.replaceFrom;
   const write = (draft: Draft): number => appendRows(draft, codeSettings, call);
-  const readAndWrite = async (draft: Draft, db: Sql): Promise<number> => {
-    const earlier = key && (await earlierAppend(db, draft, key));
-    if (earlier !== undefined || replaceFrom === undefined) return earlier ?? write(draft);
-    takeOverTurn(draft);
-    assertTip(draft, call.expectSeq);
-    await assertReplaceable(db, draft, replaceFrom);
-    rewind(draft, replaceFrom - 1, await planRewind(db, draft, replaceFrom - 1));
-    return appendRows(draft, codeSettings, { ...call, expectSeq: undefined });
-  };
-  const seq = await betweenTurns(runtime, id, key || replaceFrom ? readAndWrite : write);
+  const writeOnce = async (draft: Draft, db: Sql): Promise<number> =>
+    (await earlierAppend(db, draft, key!)) ?? write(draft);
+  const seq = await betweenTurns(runtime, id, key ? writeOnce : write);
   background.consider(runtime, id, codeSettings);
   return { seq };
 }

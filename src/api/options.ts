@@ -1,4 +1,4 @@
-import type { ToolCall } from "../history/row.ts";
+import type { ToolCall, Message } from "../history/row.ts";
 import type { BeforeRequest, ClientSource, Metadata } from "../anthropic/client.ts";
 import type { DatabaseSource, HostTransaction } from "../storage/sources.ts";
 import type { Decision } from "../turn/rules/decisions.ts";
@@ -69,6 +69,8 @@ export interface SendOptions<P extends Params = Params> {
   pin?: boolean | undefined;
   /** Sets aside the rows from this seq on: with an input, an edit; without, a regeneration. A failure restores them. */
   replaceFrom?: number | undefined;
+  /** Messages to store ahead of the input, as part of the turn: a failure takes them back too. Not with `key`. */
+  precededBy?: readonly Message[] | undefined;
   /** Replaces the handle's or the store's. */
   needsApproval?: NeedsApproval | undefined;
   /** Approves or denies pending calls, by id. */
@@ -103,8 +105,6 @@ export interface AppendOptions {
   key?: string | undefined;
   /** Throws `seq_conflict` unless the conversation ends at this seq; 0 for an empty one. */
   expectSeq?: number | undefined;
-  /** Sets aside the rows from this seq on, in the same commit. */
-  replaceFrom?: number | undefined;
   /** Stored with each message. */
   metadata?: Metadata | undefined;
   /** Repeats the user messages among these after each compaction, attachments included. */

@@ -59,6 +59,7 @@ export async function send(
     input,
     key: usedKey === undefined ? undefined : keyOfTurn(usedKey, input, decisions, rest.replaceFrom),
     replaceFrom: rest.replaceFrom,
+    precededBy: rest.precededBy?.map((message, index) => acceptMessage(message, `precededBy[${index}]`)),
     expectSeq: rest.expectSeq,
     decisions,
     whenBusy,
@@ -69,6 +70,12 @@ export async function send(
     throw new TidemarkError(
       "invalid_option",
       '`whenBusy: "steer"` needs an input, and takes no tool results, `decisions` or `replaceFrom`.',
+    );
+  }
+  if (call.precededBy && (!input || usedKey !== undefined || decisions.size > 0)) {
+    throw new TidemarkError(
+      "invalid_option",
+      "`precededBy` needs an input, and takes no `key` or `decisions`. Nor can it steer or interrupt.",
     );
   }
   const reply = await runTurn(runtime, background, call);

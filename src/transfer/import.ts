@@ -30,6 +30,7 @@ export async function importConversation(
   const plain: Appended[] = [];
   /** The index of each record that becomes a live row. */
   const liveIndexes: number[] = [];
+  const callIds = new Set<string>();
   let restoration: Restoration | undefined;
   try {
     let index = 0;
@@ -45,7 +46,7 @@ export async function importConversation(
           restoration.add(valid);
           if (valid.type === "message" && valid.state === "live") liveIndexes.push(index);
         } else {
-          for (const each of isUIMessage(record) ? recordsOfUIMessage(record) : [record]) {
+          for (const each of isUIMessage(record) ? recordsOfUIMessage(record, callIds) : [record]) {
             plain.push(toAppended(checked(PlainRecord, each)));
             liveIndexes.push(index);
           }

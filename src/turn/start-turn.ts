@@ -1,5 +1,5 @@
 import type { ConversationIdentity } from "../anthropic/api.ts";
-import { resultIds } from "../conversation/rules/append.ts";
+import { resultIds, insertChecked } from "../conversation/rules/append.ts";
 import { adoptCodeSettings } from "../conversation/rules/code-settings.ts";
 import type { Draft, NewRow } from "../conversation/rules/draft.ts";
 import { TidemarkError } from "../errors.ts";
@@ -128,6 +128,7 @@ export async function startTurn(
     input,
     ahead: ahead.map((message) => message.turn.id),
   };
+  if (call.precededBy) insertChecked(draft, call.precededBy, (_, index) => `precededBy[${index}]`);
   insertResults(draft, denials, id, reasons);
   const step = firstStep(draft, turn, approved, steering);
   const rows = rowsOfTurn(draft, id);

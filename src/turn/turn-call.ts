@@ -13,6 +13,7 @@ export interface TurnCall extends TurnCode {
   /** The queued or interrupted turn to run. The call then brings only the code to run it with. */
   readonly turnId?: string | undefined;
   readonly input?: NewRow | undefined;
+  readonly precededBy?: readonly NewRow[] | undefined;
   readonly key?: Key | undefined;
   readonly replaceFrom?: number | undefined;
   readonly expectSeq?: number | undefined;

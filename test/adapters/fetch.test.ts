@@ -16,6 +16,7 @@ import {
   user,
 } from "../support/messages.ts";
 import { PARAMS, setup } from "../support/setup.ts";
+import { stop } from "../support/turns.ts";
 
 const TOOLS = [{ name: "lookup", input_schema: { type: "object" as const } }];
 
@@ -75,7 +76,11 @@ test("a history that departs is an edit, which a failure takes back, and the sam
   await ask([...dialogue(2), user("#7")]);
   await ask([...dialogue(2), user("#7")]);
   expect(await said()).toEqual([1, 2, 7, 9]);
-  await ask([user("#1"), assistant("#10"), user("#11")]);
+  const rewritten = [user("#1"), assistant("#10"), user("#11")];
+  api.fail({ status: 529 });
+  await expect(ask(rewritten)).rejects.toMatchObject({ status: 529 });
+  expect(await said()).toEqual([1, 2, 7, 9]);
+  await ask(rewritten);
   expect(await said()).toEqual([1, 10, 11, 12]);
 });
 
@@ -108,20 +113,29 @@ test('with history "new", a repeated message is new, and a loop that resends its
   expect(await chat.transcript({ include: ["rewound", "failed"] })).toHaveLength(6);
 });
 
-test("copies of a request that overlap pay once", async () => {
-  const { ask, turns, chat } = await setupSdk({ api: { latencyMs: 300 } });
-  const [first, second] = await Promise.all([ask([user("#1")]), ask([user("#1")])]);
-  expect(second).toEqual(first);
-  expect([turns().length, (await chat.transcript()).length]).toEqual([1, 2]);
-});
+test.each([undefined, "new" as const])(
+  "copies of a request that overlap pay once (history: %s)",
+  async (history) => {
+    const { ask, turns, chat } = await setupSdk({ api: { latencyMs: 300 } }, history);
+    const [first, second] = await Promise.all([ask([user("#1")]), ask([user("#1")])]);
+    expect(second).toEqual(first);
+    expect([turns().length, (await chat.transcript()).length]).toEqual([1, 2]);
+  },
+);
 
 test("what does not belong is refused with its cause, and changes nothing", async () => {
   const { ask, sdk, chat, api } = await setupSdk();
-  await ask([user("Hello")]);
+  const { content } = await ask([user("Hello")]);
+  await ask([user("Hello"), assistant(content), user("More")]);
   const before = await collect(chat.export());
   const attempts: [Promise<unknown>, number, RegExp][] = [
     [ask([user("Write a title for: Hello")]), 400, /nowhere in the conversation/],
     [ask([user("Hello")], { system: "Write a title." }), 400, /another system prompt/],
+    [
+      ask([user("Hello"), assistant(content), user("Title?")], { system: "Be a titler." }),
+      400,
+      /another system prompt/,
+    ],
     [ask([user("Hello"), assistant("Sure,")]), 400, /ends in a new assistant message/],
     [ask([{ role: "tool", content: "x" }]), 400, /messages.0.role/],
     [sdk.messages.countTokens({ model: PARAMS.model, messages: [user("Hello")] }), 404, /plain client/],
@@ -131,7 +145,7 @@ test("what does not belong is refused with its cause, and changes nothing", asyn
       expect(attempt).rejects.toMatchObject({ status, message: expect.stringMatching(cause) }),
     ),
   );
-  expect([await collect(chat.export()), api.requests.length]).toEqual([before, 1]);
+  expect([await collect(chat.export()), api.requests.length]).toEqual([before, 2]);
 });
 
 test("the API's errors keep their status and headers, before a stream and inside one", async () => {
@@ -162,4 +176,33 @@ test("hanging up stops the reply, and a refused history is repaired", async () =
   api.refuse("poison");
   await ask([user([text("#1"), text("poison")]), assistant("#2"), user("#3")]);
   expect(await chat.withheld()).toMatchObject([{ seq: 1, blockIndex: 1 }]);
+});
+
+test("an empty reply is regenerated, a change of indentation is an edit, and a cut-off call may be answered", async () => {
+  const { ask, api, turns } = await setupSdk();
+  const at = (time: string) => ({ tools: TOOLS, system: `You help with orders, briefly. It is ${time}.` });
+  api.reply({ content: [] }, "#2", { content: [call("t1")], stop_reason: "max_tokens" });
+  await ask([user("#1")], at("9:00"));
+  await ask([user("#1")], at("9:01"));
+  const asked = (code: string) => [user("#1"), assistant("#2"), user(code)];
+  const { content } = await ask(asked("if x:\ny()"), at("9:02"));
+  await ask([...asked("if x:\ny()"), assistant(content), user([result("t1")])], at("9:03"));
+  await ask(asked("if x:\n  y()"), at("9:04"));
+  expect(turns().map(({ body }) => body.messages.length)).toEqual([1, 1, 3, 5, 3]);
+  expect(turns()[4].body.messages[2].content).toBe("if x:\n  y()");
+});
+
+test("old tool calls that the framework leaves out undo no summary", async () => {
+  const { ask, chat, said } = await setupSdk();
+  await chat.append([user("#1"), assistant([text("#2"), call("t1")]), user([result("t1")]), assistant("#3")]);
+  await chat.compact();
+  await ask([user("#1"), assistant([text("#2"), text("#3")]), user("#4")]);
+  expect([await said(), await chat.compactions()]).toMatchObject([range(1, 4), [{ status: "applied" }]]);
+});
+
+test("a first message that was stopped can be replaced by another", async () => {
+  const rig = await setupSdk();
+  await stop(rig, "#1");
+  await rig.ask([user("#2")]);
+  expect(await rig.said()).toEqual([2]);
 });

@@ -15,6 +15,7 @@ const REPLIES = [
   [[named("lookup")], [named("refund"), named("locate")]],
   [{ content: [text("Cut"), named("locate")], stop_reason: "max_tokens" }],
   [[]],
+  [[named("lookup")], []],
 ];
 
 test.each(VERSIONS)(

@@ -1,8 +1,9 @@
 import { createChatHandler } from "tidemark/ai-sdk";
 import { expect, test } from "vitest";
 import { collect } from "../support/handle-calls.ts";
-import { call, dialogue } from "../support/messages.ts";
+import { call, dialogue, markers } from "../support/messages.ts";
 import { API, lastParts, openTab, plain, post, reload, setupApp } from "../support/tab.ts";
+import { TidemarkError } from "tidemark";
 
 const said = (id: string, parts: unknown[] = [{ type: "text", text: "Hello" }]) => ({
   id,
@@ -79,9 +80,9 @@ test("what a browser may not do gets a 4xx, and changes nothing", async () => {
   const before = [await collect(chat.export()), api.requests.length];
   for (const [name, status, body, init] of REFUSED) {
     const response = await post(handler, { id: "chat", ...body(history) }, init);
-    expect([response.status, await response.json()], name).toMatchObject([
+    expect([response.status, await response.text()], name).toEqual([
       status,
-      { error: expect.any(String) },
+      expect.stringMatching(/^[A-Z].*\.$/),
     ]);
   }
   expect([await collect(chat.export()), api.requests.length]).toEqual(before);
@@ -157,6 +158,7 @@ test("a thrown Response refuses, and any other failure stays on the server", asy
   const thrown: unknown[] = [
     new Response("Log in", { status: 401 }),
     new Error("postgres://admin:secret@db"),
+    new TidemarkError("invalid_option", "Bad `tools`."),
   ];
   const handler = createChatHandler({
     basePath: "/api/chat/",
@@ -164,7 +166,7 @@ test("a thrown Response refuses, and any other failure stays on the server", asy
   });
   const ask = () => handler(new Request(`${API}/chat/messages`));
   expect((await ask()).status).toBe(401);
-  expect(await (await ask()).json()).toEqual({ error: "Something went wrong. Try again.", code: "failed" });
+  while (thrown.length > 0) expect(await (await ask()).text()).toBe("Something went wrong. Try again.");
   expect(() => createChatHandler({} as any)).toThrow(/conversation/);
 });
 
@@ -183,4 +185,23 @@ test("waitUntil covers the turn and its summary, though the browser has left", a
     [{ status: "done" }],
     [{ status: "applied" }],
   ]);
+});
+
+test("a tab that has missed an edit or an approval cannot undo it, nor can an old POST", async () => {
+  const { handler, api, chat } = await setupApp();
+  const tab = openTab(7, handler);
+  await tab.sendMessage({ text: "#1" });
+  const beforeEdit = openTab(7, handler, await reload(handler));
+  await tab.sendMessage({ text: "#2", messageId: tab.messages[0].id });
+  api.reply([call("t1", "refund")]);
+  await tab.sendMessage({ text: "#3" });
+  const beforeApproval = openTab(7, handler, await reload(handler));
+  await tab.addToolApprovalResponse({ id: "t1", approved: true });
+  await tab.sendMessage();
+
+  await beforeEdit.regenerate();
+  await beforeApproval.sendMessage({ text: "#9" });
+  for (const { error } of [beforeEdit, beforeApproval]) expect(error.message).toContain("Reload the page");
+  expect((await post(handler, tab.posts[1])).status).toBe(409);
+  expect(markers(await chat.transcript())).toEqual([2, 3]);
 });

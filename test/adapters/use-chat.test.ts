@@ -145,6 +145,25 @@ describe.each(VERSIONS)("useChat %i", (version) => {
     await validateUIMessages({ messages: tab.messages });
   });
 
+  test("an empty reply after a tool ends the message, and a retry does not forget a tool that ran", async () => {
+    const { handler, api, refunds, turns } = await setupApp();
+    const tab = openTab(version, handler, {
+      sendAutomaticallyWhen: lastAssistantMessageIsCompleteWithToolCalls,
+    });
+    api.fail({ status: 529 });
+    await tab.sendMessage({ text: "Refund it" });
+    api.reply([call("t1", "refund")]);
+    await tab.sendMessage();
+    tab.messages = tab.messages.filter(({ parts }: any) => parts.length > 0);
+    await tab.addToolApprovalResponse({ id: "t1", approved: true });
+    api.fail({ status: 529 });
+    await tab.sendMessage();
+    api.reply({ content: [] });
+    await tab.regenerate();
+    expect([refunds, tab.posts.length, tab.error]).toEqual([["t1"], 4, undefined]);
+    expect(JSON.stringify(turns().at(-1)!.body.messages)).toContain("refunded");
+  });
+
   test("a new message passes over a call that awaits approval", async () => {
     const { handler, api, refunds } = await setupApp();
     const tab = openTab(version, handler);
@@ -187,13 +206,16 @@ describe.each(VERSIONS)("useChat %i", (version) => {
     const { progress } = await slow.started;
     await first.stop();
 
-    const tab = openTab(version, otherHandler, await reload(otherHandler));
+    const runInBrowser: string[] = [];
+    const onToolCall = ({ toolCall }: any) => void runInBrowser.push(toolCall.toolName);
+    const tab = openTab(version, otherHandler, { ...(await reload(otherHandler)), onToolCall });
     const resumed = tab.resumeStream();
     progress("half");
     await expect.poll(() => lastParts(tab).at(-1)).toMatchObject({ output: "half", preliminary: true });
     slow.finish();
     await resumed;
     expect(textOf(tab)).toBe("Building.Ready.");
+    expect(runInBrowser).not.toContain("locate");
     await expectTabToEqualReload(tab, handler);
     await tab.resumeStream();
     await expectTabToEqualReload(tab, handler);
@@ -239,7 +261,10 @@ describe.each(VERSIONS)("useChat %i", (version) => {
     const said = (id: string) => ({
       id,
       role: "user",
-      parts: [{ type: "text", text: id }],
+      parts: [
+        { type: "text", text: id },
+        { type: "file", mediaType: "audio/wav", url: "/uploads/1.wav" },
+      ],
       metadata: { id },
     });
     const done = (value: string) => ({ type: "text", text: value, state: "done" });
@@ -278,8 +303,8 @@ describe.each(VERSIONS)("useChat %i", (version) => {
     expect(pages.map(({ messages }) => messages.length)).toEqual([2, 1, 2]);
     expect(pages.flatMap(({ messages }) => messages)).toEqual(history);
     const tab = openTab(version, handler, { messages: plain(history) });
-    await tab.regenerate({ messageId: "a3" });
     await tab.sendMessage({ text: "#3" });
+    await tab.regenerate();
     await expectTabToEqualReload(tab, handler);
     expect(markers(turns().at(-1)!.body.messages)).toEqual([1, 2, 3]);
   });

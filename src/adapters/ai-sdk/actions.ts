@@ -1,15 +1,31 @@
 import { createHash } from "node:crypto";
-import { isDeepStrictEqual } from "node:util";
-import type { Block, Conversation, Decision, SendOptions, Status, WhenBusy } from "../../index.ts";
+import type {
+  Block,
+  Conversation,
+  Decision,
+  SendOptions,
+  Status,
+  WhenBusy,
+  TranscriptEntry,
+} from "../../index.ts";
 import { readAnswers } from "./answers.ts";
-import { findExchange, inputIdOf, lastExchange, replyIdOf, wasStopped, type Exchange } from "./exchanges.ts";
+import {
+  inputIdOf,
+  lastExchange,
+  replyIdOf,
+  wasStopped,
+  type Exchange,
+  resultIdsIn,
+  withoutGrantedApprovals,
+} from "./exchanges.ts";
 import { notesIn, resultsOf, withNotes, type Notes } from "./notes.ts";
 import { MOVED_ON } from "./part-chunks.ts";
-import type { UIMessage } from "./protocol.ts";
+import { type UIMessage, isToolPart } from "./protocol.ts";
 import type { Post } from "./read-post.ts";
 import { badRequest, Refusal, stale } from "./refusals.ts";
 import type { Showing } from "./show-reply.ts";
 import { blocksOfParts } from "./user-parts.ts";
+import { intentOf } from "./intent.ts";
 
 // The store is the history. A POST only says what its user did, and the rest of it tells whether the tab is up to date.
 
@@ -24,64 +40,62 @@ interface Context {
   readonly signal: AbortSignal;
 }
 
+/** A user's message, ready to be stored. */
+interface NewInput {
+  readonly content: Block[];
+  readonly messageId: string;
+  readonly notes: Notes;
+}
+
 /** Does what a POST asks for, and returns what to show. */
 export async function act(
   chat: Conversation,
-  post: Post,
+  given: Post,
   whenBusy: WhenBusy,
   signal: AbortSignal,
 ): Promise<Showing> {
-  // In this order, a turn that the status does not know of has written nothing that we miss, or fails `expectSeq`.
+  // The status comes first. If the chat changes while we read on, its seq is out of date, and `expectSeq` says so.
   const status = await chat.status();
+  const post = withoutEmptyReply(given);
   const context = { chat, post, whenBusy, status, signal, last: await lastExchange(chat) };
   const named = post.messages.findLast(({ id }) => id === post.messageId);
   const message =
     post.trigger === "submit-message" && named?.role === "assistant" ? named : post.messages.at(-1)!;
-  if (message.role === "user") return actOnInput(context, message);
-  if (post.trigger === "submit-message") return answerCalls(context, message);
-  throw badRequest("A reply can be regenerated only after a user's message.");
-}
+  if (message.role === "assistant") {
+    if (post.trigger === "submit-message") return answerCalls(context, message);
+    throw badRequest("A reply can be regenerated only after a user's message.");
+  }
 
-async function actOnInput(context: Context, message: UIMessage): Promise<Showing> {
-  const { chat, post, last } = context;
   const { content, layout } = blocksOfParts(message.parts);
   if (content.length === 0) throw badRequest("The message is empty.");
   const input = { content, messageId: message.id, notes: { layout, metadata: message.metadata } };
-  const stored = await findExchange(chat, message.id);
-  const isRegeneration = post.trigger === "regenerate-message";
-  // A message that failed was never stored, so editing it is like sending it. Unless it was the first, and there are others.
-  if (!stored && last && post.messageId && post.messages.length === 1) throw stale();
-  if (!stored) return say(context, input);
-
-  const isLast = stored.input.seq === last?.input?.seq;
-  const storedContent = stored.input.message.content;
-  const blocks = typeof storedContent === "string" ? [{ type: "text", text: storedContent }] : storedContent;
-  const isSame = isDeepStrictEqual(
-    blocks?.filter(({ type }) => type !== "tool_result"),
-    content,
-  );
-  if (isSame && isRegeneration) return regenerate(context, stored, isLast);
-  // After an edit has failed, the retry of `useChat` is a regeneration that holds the new text.
-  const isEdit = isRegeneration || post.messageId === message.id;
-  if (isSame && (isLast || !isEdit)) return isLast ? carryOn(context, stored) : { exchange: stored };
-  if (!isEdit) throw new Refusal(409, "id_in_use", "Another message already has this id.");
-
-  // Results that came with the old text answer calls of the reply before it, so they stay.
-  const results = Array.isArray(storedContent)
-    ? storedContent.filter(({ type }) => type === "tool_result")
-    : [];
-  const stream = chat.stream([...results, ...content], {
-    ...replacing(context, stored.input.seq, [message.id, content]),
-    messageId: message.id,
-    metadata: withNotes({ ...notesIn(stored.input.metadata), ...input.notes }),
-  });
-  return { stream, inputId: message.id, isOwn: true };
+  const intent = await intentOf(chat, post, content, context.last);
+  if (intent.kind === "new") return sendMessage(context, input);
+  if (intent.kind === "edit") return edit(context, intent.exchange.input, input);
+  return (intent.kind === "regenerate" ? regenerate : showAgain)(context, intent.exchange);
 }
 
-async function say(
-  context: Context,
-  input: { content: Block[]; messageId: string; notes: Notes },
-): Promise<Showing> {
+/** A turn that fails at once leaves an empty message in the tab. `sendMessage()` then means the one before it. */
+function withoutEmptyReply(post: Post): Post {
+  const { role, parts } = post.messages.at(-1)!;
+  if (role !== "assistant" || parts.length > 0 || post.messages.length === 1) return post;
+  return { ...post, messages: post.messages.slice(0, -1), messageId: undefined };
+}
+
+function edit(context: Context, old: TranscriptEntry, { content, messageId, notes }: NewInput): Showing {
+  // Results that came with the old text answer calls of the reply before it, so they stay.
+  const results = Array.isArray(old.message.content)
+    ? old.message.content.filter(({ type }) => type === "tool_result")
+    : [];
+  const stream = context.chat.stream([...results, ...content], {
+    ...replacing(context, old.seq, [messageId, content]),
+    messageId,
+    metadata: withNotes({ ...notesIn(old.metadata), ...notes, edited: true }),
+  });
+  return { stream, inputId: messageId, isOwn: true };
+}
+
+async function sendMessage(context: Context, input: NewInput): Promise<Showing> {
   const { chat, post, last, status } = context;
   const earlier = post.messages.slice(0, -1);
   if (last && isBehind(earlier, last)) throw stale();
@@ -110,20 +124,28 @@ async function say(
 
 /** Whether the tab lacks the newest exchange. Messages of its own that we never stored, as after a failure, do not count. */
 function isBehind(messages: readonly UIMessage[], last: Exchange): boolean {
-  if (messages.length === 0 || messages.some(({ id }) => id === replyIdOf(last))) return false;
+  if (messages.length === 0) return false;
+  const reply = messages.findLast(({ id }) => id === replyIdOf(last));
+  if (reply) {
+    // Its user may be writing about a call that another tab has approved.
+    const answered = last.rows.flatMap(({ message }) => resultIdsIn(message));
+    return reply.parts.some(
+      (part) => isToolPart(part) && part.state === "approval-requested" && answered.includes(part.toolCallId),
+    );
+  }
   const inputAt = messages.findLastIndex(({ id }) => last.input && id === inputIdOf(last.input));
   return inputAt < 0 || (messages[inputAt + 1]?.role === "assistant" && last.rows.length > 0);
 }
 
-async function regenerate(context: Context, exchange: Exchange, isLast: boolean): Promise<Showing> {
+async function regenerate(context: Context, exchange: Exchange): Promise<Showing> {
   const { chat, post, status } = context;
   const { input, rows } = exchange;
-  const namesIt = post.messageId === replyIdOf(exchange) || post.messageId === inputIdOf(input!);
-  // Unless it is named, the tab takes it for the last, and does not know what would go with it.
-  if (!namesIt && !isLast) throw stale();
-  const isUnfinished = isLast && (status.turnRunning || status.turnInterrupted);
-  const isReplacedAlready = post.messageId && !namesIt && rows.length > 0;
-  if (isReplacedAlready || (isUnfinished && !namesIt)) return carryOn(context, exchange);
+  // With no message named, this is also the retry after an error. Starting over could run a tool twice.
+  const failedAfterTools =
+    rows.at(-1)?.message.role === "user" && status.pendingCalls === 0 && !(await wasStopped(chat, exchange));
+  if (!post.messageId && (status.turnRunning || status.turnInterrupted || failedAfterTools)) {
+    return showAgain(context, exchange);
+  }
 
   const [next] = await chat.transcript({ after: input!.seq, limit: 1 });
   const stream = chat.stream(undefined, replacing(context, (rows[0] ?? next)?.seq, input!.seq));
@@ -136,11 +158,11 @@ async function answerCalls(context: Context, message: UIMessage): Promise<Showin
   const {
     decisions,
     outputs: parts,
-    repeatsOne,
+    hasStoredAnswer,
   } = readAnswers(message, await chat.pending({ running: true }), last);
   const stepsShown = message.parts.filter(({ type }) => type === "step-start").length;
   if (decisions.size + parts.length === 0) {
-    if (repeatsOne) return { ...(await carryOn(context, last)), stepsShown };
+    if (hasStoredAnswer) return { ...(await showAgain(context, last)), stepsShown };
     throw new Refusal(409, "nothing_pending", "No tool call is waiting for what this message holds.");
   }
   const { results, outputs } = resultsOf(parts);
@@ -152,8 +174,9 @@ async function answerCalls(context: Context, message: UIMessage): Promise<Showin
   return { stream, exchange: last, stepsShown, isOwn: true };
 }
 
-/** For a POST that has been acted on before. It shows the last exchange, and finishes it only if it was cut off. */
-async function carryOn({ chat, status, signal }: Context, exchange: Exchange): Promise<Showing> {
+/** For a POST that has been acted on before. It shows the reply, and finishes it only if it was cut off. */
+async function showAgain({ chat, status, last, signal }: Context, exchange: Exchange): Promise<Showing> {
+  if (exchange.input?.seq !== last?.input?.seq) return { exchange };
   if (status.turnRunning) {
     return (await following(chat, signal)) ?? { exchange: (await lastExchange(chat)) ?? exchange };
   }
@@ -167,8 +190,10 @@ async function carryOn({ chat, status, signal }: Context, exchange: Exchange): P
 /** The turn that is running, as a part of the newest assistant message; undefined if there is none. */
 export async function following(chat: Conversation, signal: AbortSignal): Promise<Showing | undefined> {
   const stream = await chat.follow({ signal });
-  const exchange = stream && (await lastExchange(chat));
-  return stream && exchange ? { stream, exchange, turnId: stream.turnId } : undefined;
+  const last = stream && (await lastExchange(chat));
+  return last
+    ? { stream, exchange: await withoutGrantedApprovals(chat, last), turnId: stream.turnId }
+    : undefined;
 }
 
 /** Only a plain message can steer, so one that replaces others waits instead. */

@@ -9,7 +9,7 @@ export interface Answers {
   readonly decisions: Map<string, Decision>;
   readonly outputs: ToolPart[];
   /** It holds an answer that has been stored already. */
-  readonly repeatsOne: boolean;
+  readonly hasStoredAnswer: boolean;
 }
 
 const MAX_REASON_LENGTH = 2000;
@@ -26,7 +26,7 @@ export function readAnswers(
   const fromBrowser = new Set(rows.flatMap((row) => Object.keys(notesIn(row.metadata).outputs ?? {})));
   const decisions = new Map<string, Decision>();
   const outputs = new Map<string, ToolPart>();
-  let repeatsOne = false;
+  let hasStoredAnswer = false;
 
   for (const part of message.parts.filter(isToolPart)) {
     const id = part.toolCallId;
@@ -37,14 +37,14 @@ export function readAnswers(
       else if (!asked.has(id)) {
         throw badRequest("The message decides on a call that did not ask for approval.");
       } else if (denied.has(id) === (decision === true)) throw stale();
-      else repeatsOne = true;
+      else hasStoredAnswer = true;
     } else if ((part.state === "output-available" && !part.preliminary) || part.state === "output-error") {
       if (state === "awaiting_result") outputs.set(id, part);
       else if (state) throw badRequest("The message has an output for a tool that runs on the server.");
-      else repeatsOne ||= fromBrowser.has(id);
+      else hasStoredAnswer ||= fromBrowser.has(id);
     }
   }
-  return { decisions, outputs: [...outputs.values()], repeatsOne };
+  return { decisions, outputs: [...outputs.values()], hasStoredAnswer };
 }
 
 function decisionIn({ approval }: ToolPart): Decision {

@@ -1,4 +1,4 @@
-import type { Conversation, TranscriptEntry } from "../../index.ts";
+import type { Conversation, TranscriptEntry, Message } from "../../index.ts";
 
 /** A user's message, and the replies and results up to the next. In a chat, those are one assistant message. */
 export interface Exchange {
@@ -73,6 +73,30 @@ export async function wasStopped(chat: Conversation, { input, rows }: Exchange):
   return turn?.status === "stopped" && turn.lastSeq === last.seq;
 }
 
+/** A call that has been approved and is running now must not be asked about again. */
+export async function withoutGrantedApprovals(chat: Conversation, exchange: Exchange): Promise<Exchange> {
+  if (!exchange.rows.findLast(({ message }) => message.role === "assistant")?.awaitsApproval?.length) {
+    return exchange;
+  }
+  const started = (await chat.pending({ running: true })).filter(
+    ({ state }) => state === "running" || state === "lost",
+  );
+  const isAwaited = (id: string): boolean => !started.some((call) => call.id === id);
+  return {
+    ...exchange,
+    rows: exchange.rows.map((row) => ({
+      ...row,
+      awaitsApproval: row.awaitsApproval?.filter(isAwaited) ?? [],
+    })),
+  };
+}
+
+export function resultIdsIn({ content }: Message): string[] {
+  return Array.isArray(content)
+    ? content.flatMap((block) => (block.type === "tool_result" ? block.tool_use_id : []))
+    : [];
+}
+
 async function* entries(
   chat: Conversation,
   order: "asc" | "desc",
@@ -93,6 +117,6 @@ function isInput({ message: { role, content } }: TranscriptEntry): boolean {
   );
 }
 
-function hasResults({ message: { content } }: TranscriptEntry): boolean {
-  return Array.isArray(content) && content.some(({ type }) => type === "tool_result");
+function hasResults({ message }: TranscriptEntry): boolean {
+  return resultIdsIn(message).length > 0;
 }

@@ -4,10 +4,10 @@ import type { Conversation, WhenBusy } from "../../index.ts";
 import { eventStream } from "../event-stream.ts";
 import { act, following } from "./actions.ts";
 import type { Chunk } from "./protocol.ts";
-import { assertNotCrossSite, readPost } from "./read-post.ts";
+import { assertNotCrossSite, readPost, ID } from "./read-post.ts";
 import { badRequest, Refusal, toRefusal } from "./refusals.ts";
 import { ShownReply, type Showing } from "./show-reply.ts";
-import { toUIMessages } from "./to-ui-messages.ts";
+import { toUIMessages, PAGE } from "./to-ui-messages.ts";
 
 export interface ChatHandlerOptions {
   /** Returns the handle for a chat's id, with its owner and its tools. Throw a `Response` to refuse the request. */
@@ -61,7 +61,8 @@ export function createChatHandler(options: ChatHandlerOptions): ChatHandler {
     route(request, options).catch((error: unknown) => {
       if (error instanceof Response) return error;
       const { status, code, message } = report(error, options);
-      return Response.json({ error: message, code }, { status, headers: NO_STORE });
+      // `useChat` makes the body its error's message.
+      return new Response(message, { status, headers: { ...NO_STORE, "x-error-code": code } });
     });
 }
 
@@ -89,9 +90,9 @@ async function route(request: Request, options: ChatHandlerOptions): Promise<Res
   if (name === "stop") return Response.json({ stopped: await chat.cancel() }, { headers: NO_STORE });
   if (name === "messages") {
     const [cursor, limit] = [url.searchParams.get("cursor") || null, url.searchParams.get("limit")];
-    return Response.json(await toUIMessages(chat, { cursor, limit: limit ? Number(limit) : undefined }), {
-      headers: NO_STORE,
-    });
+    const { data: page } = PAGE.safeParse({ cursor, limit: limit ? Number(limit) : undefined });
+    if (!page) throw badRequest("`limit` is from 1 to 500, and `cursor` is the `next` of a page.");
+    return Response.json(await toUIMessages(chat, page), { headers: NO_STORE });
   }
   const showing = await following(chat, left.signal);
   return showing
@@ -105,9 +106,9 @@ function routeOf(pathname: string, basePath: string): { name: string; id: string
   const [, id, name] = (path.startsWith(base) && CHAT_ROUTE.exec(path.slice(base.length))) || [];
   if (!id || !name) throw new Refusal(404, "bad_request", "There is no such route. Check `basePath`.");
   try {
-    return { name, id: decodeURIComponent(id) };
+    return { name, id: ID.parse(decodeURIComponent(id)) };
   } catch {
-    throw badRequest("The chat's id is not percent-encoded correctly.");
+    throw badRequest("The chat's id is too long, or is not percent-encoded text.");
   }
 }
 

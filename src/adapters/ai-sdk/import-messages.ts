@@ -22,8 +22,8 @@ export function isUIMessage(item: unknown): item is UIMessageLike {
   );
 }
 
-/** A reply becomes a row for each of its steps, and one for each step's results. */
-export function recordsOfUIMessage(message: UIMessageLike): PlainRecord[] {
+/** A reply becomes a row for each of its steps, and one for each step's results. `callIds` are those used so far. */
+export function recordsOfUIMessage(message: UIMessageLike, callIds: Set<string>): PlainRecord[] {
   const { id, role, metadata, createdAt } = message as UIMessageLike & { createdAt?: string | Date };
   const parts = message.parts as UIPart[];
   if (
@@ -35,7 +35,10 @@ export function recordsOfUIMessage(message: UIMessageLike): PlainRecord[] {
       "This has `parts`, but is not a UIMessage of the AI SDK: it needs a known `role`, and each part a `type`. Nothing was imported.",
     );
   }
-  const rows = role === "assistant" ? stepsOf(parts).flatMap(rowsOfStep) : [rowOfInput(role, parts)];
+  const rows =
+    role === "assistant"
+      ? stepsOf(parts).flatMap((step) => rowsOfStep(step, callIds))
+      : [rowOfInput(role, parts)];
   return rows.map(({ notes, ...row }, index) => ({
     type: "message",
     message: row,
@@ -52,7 +55,7 @@ interface Row {
 }
 
 function rowOfInput(role: string, parts: readonly UIPart[]): Row {
-  const { content, layout } = blocksOfParts(parts);
+  const { content, layout } = blocksOfParts(parts, { keepsUnreadable: true });
   return { role, content, notes: { layout } };
 }
 
@@ -72,14 +75,13 @@ function stepsOf(parts: readonly UIPart[]): UIPart[][] {
 }
 
 /** Reasoning is only shown. It may be another model's, and a signature is bound to the request that got it. */
-function rowsOfStep(parts: readonly UIPart[]): Row[] {
+function rowsOfStep(parts: readonly UIPart[], callIds: Set<string>): Row[] {
   const content: Block[] = [];
   const extras: { before: number; part: UIPart }[] = [];
   const calls: ToolPart[] = [];
   for (const part of parts) {
     if (isClientCall(part)) {
-      // Other providers' ids hold characters that the API refuses.
-      const call = { ...part, toolCallId: part.toolCallId.replace(/[^\w-]/g, "_") };
+      const call = { ...part, toolCallId: freeId(part.toolCallId, callIds) };
       const isObject = typeof call.input === "object" && call.input !== null && !Array.isArray(call.input);
       calls.push(call);
       content.push({
@@ -95,6 +97,14 @@ function rowsOfStep(parts: readonly UIPart[]): Row[] {
   if (calls.length === 0) return [reply];
   const { results, outputs } = resultsOf(calls);
   return [reply, { role: "user", content: results, notes: { outputs } }];
+}
+
+/** Other providers' ids hold characters that the API refuses, and some start again at `call_0` in each message. */
+function freeId(given: string, used: Set<string>): string {
+  let id = given.replace(/[^\w-]/g, "_");
+  while (used.has(id)) id += `_${used.size}`;
+  used.add(id);
+  return id;
 }
 
 function isClientCall(part: UIPart): part is ToolPart {

@@ -1,5 +1,6 @@
 import type { Block, Metadata } from "../../index.ts";
 import type { ToolPart, UIPart } from "./protocol.ts";
+import { TidemarkError } from "../../errors.ts";
 
 /** What a UI message has and the API's has not. It is kept in the row's metadata, under `aiSdk`. */
 export interface Notes {
@@ -7,6 +8,8 @@ export interface Notes {
   readonly metadata?: unknown;
   /** On an input: its parts, without the text and the files that its blocks hold. */
   readonly layout?: readonly PartLayout[];
+  /** On an input: it replaced an earlier version of itself. */
+  readonly edited?: true;
   /** On results that came from a browser or an import: what each was before it became text. */
   readonly outputs?: Readonly<Record<string, OutputKind>>;
   /** On an imported reply: the parts that the model is not sent, each with the index of the block that it precedes. */
@@ -50,9 +53,19 @@ export function resultsOf(parts: readonly ToolPart[]): {
 function outputOf({ state, output, errorText }: ToolPart): { kind: OutputKind; text: string } {
   if (state === "output-denied") return { kind: "denied", text: "The call was denied." };
   // The API refuses an error with no text.
-  if (state === "output-error") return { kind: "error", text: String(errorText || "The tool failed.") };
+  if (state === "output-error") {
+    return { kind: "error", text: (typeof errorText === "string" && errorText) || "The tool failed." };
+  }
   if (state !== "output-available") return { kind: "error", text: "The call was never answered." };
   return typeof output === "string"
     ? { kind: "text", text: output }
-    : { kind: "json", text: JSON.stringify(output ?? null) };
+    : { kind: "json", text: toJson(output ?? null) };
+}
+
+function toJson(output: unknown): string {
+  try {
+    return JSON.stringify(output);
+  } catch {
+    throw new TidemarkError("invalid_message", "A tool's output is nested too deeply, or is not JSON.");
+  }
 }

@@ -6,7 +6,7 @@ import { isToolPart, toolNameOf, type Chunk, type UIPart } from "./protocol.ts";
 export const MOVED_ON = "The user sent a new message instead of answering.";
 
 /** What is known of a result beyond its block. */
-export interface Answer {
+export interface ResultOrigin {
   readonly notes: Notes;
   readonly denial: string | undefined;
 }
@@ -16,7 +16,7 @@ const PRIVATE_FIELD = /^encrypted_|^signature$/;
 /** Undefined for a call that its user passed over. No stream can change an earlier message, so the tab keeps it open. */
 export function outputChunk(
   { tool_use_id: toolCallId, content = "", is_error: isError }: ToolResult,
-  { notes, denial }: Answer,
+  { notes, denial }: ResultOrigin,
 ): Chunk | undefined {
   if (denial === MOVED_ON) return undefined;
   const kind = notes.outputs?.[toolCallId];

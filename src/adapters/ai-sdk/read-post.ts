@@ -11,18 +11,22 @@ export interface Post {
   readonly messageId?: string | null | undefined;
 }
 
-const id = z.string().min(1).max(LIMITS.idLength);
+export const ID = z
+  .string()
+  .min(1)
+  .max(LIMITS.idLength)
+  .regex(/^[^\0\p{Cs}]*$/u, "holds a NUL or half an emoji");
 const message = z.object({
-  id,
+  id: ID,
   role: z.enum(["user", "assistant"], "only user and assistant messages are taken"),
   parts: z.array(z.looseObject({ type: z.string() })),
   metadata: z.unknown().optional(),
 });
 const post = z.object({
-  id: z.string().min(1),
+  id: ID,
   messages: z.array(message).min(1),
   trigger: z.enum(["submit-message", "regenerate-message"]).default("submit-message"),
-  messageId: id.nullish(),
+  messageId: ID.nullish(),
 });
 
 export async function readPost(request: Request, maxBytes: number): Promise<Post> {

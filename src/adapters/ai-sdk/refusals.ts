@@ -22,7 +22,6 @@ export function stale(): Refusal {
 
 /** These describe what the browser sent, and nothing of the server. */
 const ABOUT_THE_REQUEST: Partial<Record<ErrorCode, number>> = {
-  invalid_option: 400,
   invalid_message: 400,
   limit_exceeded: 413,
 };

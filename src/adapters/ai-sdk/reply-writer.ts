@@ -5,7 +5,13 @@ import type {
 } from "@anthropic-ai/sdk/resources/beta/messages/messages";
 import type { TranscriptEntry, TurnEvent } from "../../index.ts";
 import { notesIn, type ToolResult } from "./notes.ts";
-import { outputChunk, serverOutputChunk, sourceChunk, chunksOfPart, type Answer } from "./part-chunks.ts";
+import {
+  outputChunk,
+  serverOutputChunk,
+  sourceChunk,
+  chunksOfPart,
+  type ResultOrigin,
+} from "./part-chunks.ts";
 import type { Chunk } from "./protocol.ts";
 
 /** A block that has started. `json` is a call's input so far. */
@@ -21,7 +27,7 @@ interface OpenBlock {
  * same chunks, and so shows what the tab did.
  */
 export class ReplyWriter {
-  /** How many steps have begun. A reply that shows nothing is no step. */
+  /** How many steps have begun. A reply that shows nothing is one only after calls. */
   steps = 0;
   readonly #write: (chunk: Chunk) => void;
   readonly #open = new Map<number, OpenBlock>();
@@ -97,9 +103,16 @@ export class ReplyWriter {
   /** Ends the message as stopped by its user. */
   markStopped(): void {
     this.#endOpenText();
-    // `useChat` would take a last step whose calls all have results for one to carry on from.
+    this.#endAfterCalls({ stopped: true });
+  }
+
+  /**
+   * `useChat` posts again by itself if the last step has calls that all have results, so an empty step follows
+   * those. The metadata makes it take that step in.
+   */
+  #endAfterCalls(messageMetadata: object): void {
     if (this.#calls.length > 0) this.#beginStep();
-    this.#write({ type: "message-metadata", messageMetadata: { stopped: true } });
+    this.#write({ type: "message-metadata", messageMetadata });
   }
 
   #addBlock(index: number, block: BetaContentBlock): void {
@@ -164,6 +177,7 @@ export class ReplyWriter {
   #endStep(stopReason: string | null): void {
     this.#endOpenText();
     this.#open.clear();
+    if (!this.#isInStep && this.#calls.length > 0) this.#endAfterCalls({});
     if (!this.#isInStep) return;
     for (const call of this.#calls) {
       const chunk = { type: "tool-input-available", ...callFields(call), input: inputOf(call) };
@@ -183,7 +197,7 @@ export class ReplyWriter {
     this.#write({ type: "tool-approval-request", approvalId: id, toolCallId: id });
   }
 
-  #answer(result: ToolResult, answer: Answer): void {
+  #answer(result: ToolResult, answer: ResultOrigin): void {
     const id = result.tool_use_id;
     const chunk = this.#callIds.has(id) && outputChunk(result, answer);
     if (!chunk) return;

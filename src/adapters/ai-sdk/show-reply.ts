@@ -4,6 +4,7 @@ import { lastExchange, replyId, replyIdOf, wasStopped, type Exchange } from "./e
 import type { Chunk } from "./protocol.ts";
 import { Refusal } from "./refusals.ts";
 import { ReplyWriter } from "./reply-writer.ts";
+import { notesIn } from "./notes.ts";
 
 /** One assistant message to send to a browser: what is stored of it, a turn that adds to it, or both. */
 export interface Showing {
@@ -34,6 +35,7 @@ export class ShownReply {
   readonly #writer = new ReplyWriter((chunk) => this.#pass(chunk));
   /** Undefined until the turn's events have reached this message. */
   #id: string | undefined;
+  readonly #answeredInBrowser: ReadonlySet<string>;
   #hasStarted = false;
   #stopReason: string | null = null;
 
@@ -41,16 +43,20 @@ export class ShownReply {
     this.#chat = chat;
     this.#showing = showing;
     this.#send = send;
+    const rows = showing.exchange?.rows ?? [];
+    this.#answeredInBrowser = new Set(
+      rows.flatMap((row) => Object.keys(notesIn(row.metadata).outputs ?? {})),
+    );
   }
 
-  /** With `mayBeJoined`, another message may come before any reply, so nothing is sent until there is one. */
-  async run(mayBeJoined: boolean): Promise<void> {
+  /** A steering message may be followed by another before any reply, so with `waitsForReply` nothing is sent until then. */
+  async run(waitsForReply: boolean): Promise<void> {
     const { stream, exchange, turnId } = this.#showing;
     try {
       if (!stream) await this.#showStored(exchange);
       else {
         if (turnId) this.#begin(turnId);
-        await this.#showTurn(stream, mayBeJoined);
+        await this.#showTurn(stream, waitsForReply);
       }
     } catch (error) {
       if (!hasCode(error, "cancelled")) throw error;
@@ -71,7 +77,7 @@ export class ShownReply {
     if (await wasStopped(this.#chat, exchange)) this.#writer.markStopped();
   }
 
-  async #showTurn(stream: TurnStream, mayBeJoined: boolean): Promise<void> {
+  async #showTurn(stream: TurnStream, waitsForReply: boolean): Promise<void> {
     let isFirst = this.#showing.turnId === undefined;
     for await (const event of stream.events()) {
       if (isFirst) this.#begin(event.turnId);
@@ -80,7 +86,7 @@ export class ShownReply {
         if (this.#isOwnInput(event) && !this.#hasStarted) this.#id = replyId(event.turnId, event.seq);
         else if (this.#id) return;
         // The message takes its place in the tab now, before its user can send another.
-        if (this.#id && !mayBeJoined) this.#start();
+        if (this.#id && !waitsForReply) this.#start();
       } else if (this.#id) {
         this.#writer.addEvent(event);
         if (event.type !== "reply_stored") continue;
@@ -113,7 +119,15 @@ export class ShownReply {
     // Version 6 does not know a response to an approval. The tab that gave it has it already.
     if (chunk.type === "tool-approval-response") return;
     this.#start();
-    this.#send(chunk);
+    if (chunk.type !== "tool-input-available" || !this.#answeredInBrowser.has(chunk.toolCallId as string)) {
+      return this.#send(chunk);
+    }
+    // That chunk would make the browser run its tool again. This one only gives it the input.
+    this.#send({
+      type: "tool-input-delta",
+      toolCallId: chunk.toolCallId,
+      inputTextDelta: JSON.stringify(chunk.input),
+    });
   }
 
   #start(): void {

@@ -2,7 +2,14 @@ import { z } from "zod";
 import { TidemarkError } from "../../errors.ts";
 import type { Conversation } from "../../index.ts";
 import { assemble } from "./assemble.ts";
-import { exchangesBefore, inputIdOf, replyIdOf, wasStopped, type Exchange } from "./exchanges.ts";
+import {
+  exchangesBefore,
+  inputIdOf,
+  replyIdOf,
+  wasStopped,
+  type Exchange,
+  withoutGrantedApprovals,
+} from "./exchanges.ts";
 import { notesIn } from "./notes.ts";
 import type { Chunk, UIMessage } from "./protocol.ts";
 import { ReplyWriter } from "./reply-writer.ts";
@@ -22,7 +29,8 @@ export interface UIMessagePage<Message = UIMessage> {
   next: string | null;
 }
 
-const PAGE = z.strictObject({
+/** @internal */
+export const PAGE = z.strictObject({
   limit: z.int().min(1).max(500).default(50),
   cursor: z
     .string()
@@ -60,7 +68,12 @@ export async function toUIMessages<Message = UIMessage>(
       next = String(oldestSeq);
       break;
     }
-    newestFirst.push(...(await messagesOf(chat, exchange)).reverse());
+    const isNewest = oldestSeq === 0 && !page.cursor;
+    newestFirst.push(
+      ...(
+        await messagesOf(chat, isNewest ? await withoutGrantedApprovals(chat, exchange) : exchange)
+      ).reverse(),
+    );
     oldestSeq = (exchange.input ?? exchange.rows[0]!).seq;
   }
   return { messages: newestFirst.reverse() as Message[], next };

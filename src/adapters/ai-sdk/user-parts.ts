@@ -4,28 +4,41 @@ import type { PartLayout } from "./notes.ts";
 import type { UIPart } from "./protocol.ts";
 
 const IMAGE_TYPES = ["image/jpeg", "image/png", "image/gif", "image/webp"];
-const TEXT_TYPES = /^text\/|^application\/(?:json|xml|yaml)$/;
+/** Browsers give the last three to text files too, such as Markdown and CSV. Decoding tells whether it is one. */
+const TEXT_TYPES = /^text\/|^application\/(?:json|xml|yaml|octet-stream|vnd\.ms-excel)$|^$/;
 const DATA_URL_START = /^data:[^,]{0,200};base64,/;
 const utf8 = new TextDecoder("utf-8", { fatal: true, ignoreBOM: true });
 
-/** A user's parts as blocks for the model, and what it takes to turn those back into the same parts. */
-export function blocksOfParts(parts: readonly UIPart[]): { content: Block[]; layout: PartLayout[] } {
+/**
+ * A user's parts as blocks for the model, and what it takes to turn those back into the same parts. A part that the
+ * model cannot read is refused, or with `keepsUnreadable` only shown.
+ */
+export function blocksOfParts(
+  parts: readonly UIPart[],
+  { keepsUnreadable = false } = {},
+): { content: Block[]; layout: PartLayout[] } {
   const content: Block[] = [];
   const layout = parts.map((part, index): PartLayout => {
-    const subject = `parts[${index}]`;
-    if (part.type.startsWith("data-")) return { part };
-    if (part.type === "file") {
-      const { block, shown } = readFile(part, subject);
-      return { part: shown, block: content.push(block) - 1 };
+    try {
+      const { block, shown } = readPart(part, `parts[${index}]`);
+      return block ? { part: shown, block: content.push(block) - 1 } : { part: shown };
+    } catch (error) {
+      if (keepsUnreadable && part.type !== "text") return { part };
+      throw error;
     }
-    if (part.type !== "text" || typeof part.text !== "string") {
-      throw badPart(subject, "is neither text nor a file");
-    }
-    // The API refuses blank text, and a form sends it beside a file.
-    if (!part.text.trim()) return { part: { type: "text", text: part.text } };
-    return { part: { type: "text" }, block: content.push({ type: "text", text: part.text }) - 1 };
   });
   return { content, layout };
+}
+
+function readPart(part: UIPart, subject: string): { block?: Block; shown: UIPart } {
+  if (part.type.startsWith("data-")) return { shown: part };
+  if (part.type === "file") return readFile(part, subject);
+  const { text } = part;
+  if (part.type !== "text" || typeof text !== "string") throw badPart(subject, "is neither text nor a file");
+  // The API refuses blank text, and a form sends it beside a file.
+  return text.trim()
+    ? { block: { type: "text", text }, shown: { type: "text" } }
+    : { shown: { type: "text", text } };
 }
 
 export function partsOfInput(message: Message, layout: readonly PartLayout[] | undefined): UIPart[] {
@@ -82,7 +95,7 @@ function decodeText(base64: string, subject: string): string {
   try {
     return utf8.decode(Buffer.from(base64, "base64"));
   } catch {
-    throw badPart(subject, "is a text file that is not in UTF-8. Save it as UTF-8");
+    throw badPart(subject, "is not text in UTF-8. Save it as that, or as a PDF");
   }
 }
 

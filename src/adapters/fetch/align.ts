@@ -27,8 +27,29 @@ export function align(given: readonly Piece[], stored: readonly Piece[]): Overla
 
 /** For a request that still has the start of a history whose oldest rows have been pruned. */
 export function alignPastPruned(given: readonly Piece[], stored: readonly Piece[]): Overlap | undefined {
+  // Here it is the stored history that starts somewhere inside the other.
   const reversed = align(stored, given);
   return reversed && { length: reversed.length, givenEnd: reversed.storedEnd, storedEnd: reversed.givenEnd };
+}
+
+/**
+ * Some frameworks leave old tool calls and their results out of what they resend. That is no edit. So a request
+ * reaches the stored end if it has the last reply, and before that all that the user said, in order.
+ */
+export function alignWithoutCalls(given: readonly Piece[], stored: readonly Piece[]): Overlap | undefined {
+  const last = stored.at(-1);
+  // Without the calls between them, the texts of a loop's replies run together.
+  const isLast = ({ mark, text }: Piece): boolean =>
+    mark === last?.mark || (!!last?.text && text.endsWith(last.text));
+  const givenEnd = given.findLastIndex(isLast) + 1;
+  const said = stored.filter(({ role }) => role !== "assistant");
+  let skipped = 0;
+  for (const piece of given.slice(0, givenEnd).reverse()) {
+    if (piece.role === "assistant") continue;
+    for (; said.at(-1)?.isResult && said.at(-1)!.mark !== piece.mark; skipped++) said.pop();
+    if (said.pop()?.mark !== piece.mark) return undefined;
+  }
+  return skipped > 0 ? { length: givenEnd, givenEnd, storedEnd: stored.length } : undefined;
 }
 
 /** For each index, how many items from there on equal those at the start. This is the Z algorithm, in linear time. */

@@ -1,9 +1,10 @@
 import { hasCode, TidemarkError } from "../../errors.ts";
 import type { Conversation, Input, SendOptions } from "../../index.ts";
 import { blocksOf } from "./pieces.ts";
-import { planRequest, sideCall, type Plan } from "./plan.ts";
+import { planRequest, type Plan } from "./plan.ts";
 import { readRequest, type MessagesRequest } from "./read-request.ts";
 import { errorResponse, noSuchRoute, replyResponse, streamResponse } from "./responses.ts";
+import { assertNoSideCall } from "./side-calls.ts";
 
 export interface FetchOptions {
   /**
@@ -29,9 +30,10 @@ export function chatFetch(chat: Conversation, { history = "full" }: FetchOptions
     try {
       const call = await readRequest(request);
       for (let tries = 1, firstTip: number | undefined; ; tries++) {
-        const plan = await planRequest(chat, call.messages, history);
+        const plan = await planRequest(chat, call.messages, history, firstTip);
+        await assertNoSideCall(chat, call, plan);
         try {
-          return await answer(chat, call, unlessAnswered(plan, (firstTip ??= plan.tipSeq)), signal);
+          return await answer(chat, call, keepingNewReply(plan, (firstTip ??= plan.tipSeq)), signal);
         } catch (error) {
           if (!hasCode(error, "seq_conflict") || tries === MAX_TRIES) throw error;
         }
@@ -44,7 +46,7 @@ export function chatFetch(chat: Conversation, { history = "full" }: FetchOptions
 }
 
 /** If the same request has been answered while this one waited, this one is its retry, and gets that reply. */
-function unlessAnswered(plan: Plan, firstTip: number): Plan {
+function keepingNewReply(plan: Plan, firstTip: number): Plan {
   const { added, discarded } = plan;
   const isAnswered =
     added.length === 0 &&
@@ -58,9 +60,8 @@ async function answer(
   plan: Plan,
   signal: AbortSignal | undefined,
 ): Promise<Response> {
-  await assertBelongs(chat, call, plan);
   signal?.throwIfAborted();
-  const { input, ...placement } = await storeAllButInput(chat, plan);
+  const { input, ...placement } = await placeMessages(chat, plan);
   // The framework has the loop, so a turn is one request.
   const options = { ...placement, params: call.params, maxIterations: 1 };
   if (!call.isStream) return replyResponse(await chat.send(input, { ...options, signal }));
@@ -78,38 +79,25 @@ async function answer(
   return streamResponse((await events.next()).value!, events, stop);
 }
 
-async function assertBelongs(
+/** An edit goes in whole with its turn, so that a failure takes all of it back. So does a new input. */
+async function placeMessages(
   chat: Conversation,
-  { messages, params }: MessagesRequest,
-  { added, discarded }: Plan,
-): Promise<void> {
+  { tipSeq, keptSeq, discarded, added }: Plan,
+): Promise<Pick<SendOptions, "replaceFrom" | "expectSeq" | "precededBy"> & { input: Input | undefined }> {
   if (added.at(-1)?.role === "assistant") {
     throw new TidemarkError(
       "invalid_message",
       "The request ends in a new assistant message. End it with the user's.",
     );
   }
-  // A call for a title often sends just the first message again. Taken for a regeneration, it would empty the chat.
-  const reply =
-    messages.length === 1 ? discarded.find(({ message }) => message.role === "assistant") : undefined;
-  const before = reply && (await chat.explain(reply.seq, { limit: 0 })).params;
-  const textOf = (system: typeof params.system): string =>
-    typeof system === "string" ? system : (system ?? []).map(({ text }) => text).join("");
-  if (before && params.system !== undefined && textOf(params.system) !== textOf(before.system)) {
-    throw sideCall("It repeats one message under another system prompt");
-  }
-}
-
-/** One user message goes in with its turn, so that a failure takes it back, and the edit that it makes. */
-async function storeAllButInput(
-  chat: Conversation,
-  { tipSeq, discarded, added }: Plan,
-): Promise<Pick<SendOptions, "replaceFrom" | "expectSeq"> & { input: Input | undefined }> {
   const firstOfInput = added.findLastIndex(({ role }) => role !== "user") + 1;
   const [earlier, last] = [added.slice(0, firstOfInput), added.slice(firstOfInput)];
   const input = last.length > 1 ? last.flatMap(blocksOf) : (last[0]?.content ?? undefined);
-  if (earlier.length === 0) return { input, replaceFrom: discarded[0]?.seq, expectSeq: tipSeq };
-
-  const { seq } = await chat.append(earlier, { replaceFrom: discarded[0]?.seq, expectSeq: tipSeq });
+  const replaceFrom = discarded[0]?.seq;
+  if (earlier.length === 0) return { input, replaceFrom, expectSeq: tipSeq };
+  if (replaceFrom && input) return { input, replaceFrom, precededBy: earlier, expectSeq: tipSeq };
+  // An edit that ends in an instruction has no input to go in with.
+  if (replaceFrom) await chat.rewind(keptSeq);
+  const { seq } = await chat.append(earlier, { expectSeq: replaceFrom ? undefined : tipSeq });
   return { input, expectSeq: seq };
 }

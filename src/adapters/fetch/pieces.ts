@@ -9,6 +9,9 @@ export interface Piece {
   readonly role: Message["role"];
   /** Equal for pieces that say the same. */
   readonly mark: string;
+  readonly isResult: boolean;
+  /** Of a reply that makes no call: its text, without white space. */
+  readonly text: string;
   /** The index of the message in which it starts, and of its block there. */
   readonly message: number;
   readonly block: number;
@@ -22,18 +25,15 @@ export function piecesOf(messages: readonly Message[]): Piece[] {
   const pieces: Piece[] = [];
   for (let index = 0; index < messages.length; index++) {
     const { role } = messages[index]!;
-    const add = (said: string, message: number, block: number): void => {
+    const add = (said: string, fields: Omit<Piece, "role" | "mark">): void => {
       if (said) {
-        pieces.push({
-          role,
-          mark: createHash("sha1").update(role).update(said).digest("base64"),
-          message,
-          block,
-        });
+        pieces.push({ ...fields, role, mark: createHash("sha1").update(role).update(said).digest("base64") });
       }
     };
     if (role !== "assistant") {
-      for (const [at, block] of blocksOf(messages[index]!).entries()) add(saidIn(block), index, at);
+      for (const [at, block] of blocksOf(messages[index]!).entries()) {
+        add(saidIn(block), { message: index, block: at, isResult: block.type === "tool_result", text: "" });
+      }
       continue;
     }
     // A reply that paused is several messages.
@@ -41,14 +41,15 @@ export function piecesOf(messages: readonly Message[]): Piece[] {
     while (messages[index + 1]?.role === "assistant") index++;
     const blocks = messages.slice(first, index + 1).flatMap(blocksOf);
     const callIds = blocks.flatMap((block) => (block.type === "tool_use" ? block.id : []));
-    const text = blocks.map((block) => (block.type === "text" ? saidIn(block) : "")).join("");
-    add(callIds.toSorted().join() || text, first, 0);
+    const text = blocks.map((block) => (block.type === "text" ? block.text : "")).join("");
+    const bare = callIds.length > 0 ? "" : text.replace(/\s+/g, "");
+    add(callIds.toSorted().join() || bare, { message: first, block: 0, isResult: false, text: bare });
   }
   return pieces;
 }
 
 function saidIn(block: Block): string {
-  if (block.type === "text") return block.text.replace(/\s+/g, "");
+  if (block.type === "text") return block.text.trim();
   if (block.type === "tool_result") {
     return (
       block.tool_use_id +
