@@ -39,6 +39,9 @@ export function ratioCells(ratio, target) {
   return { Ratio, Target: `${bound}: ${verdict(isMet)}` };
 }
 
+/** The cell for a time that has a limit. */
+export const within = (ms, limitMs) => `within ${limitMs}: ${verdict(ms <= limitMs)}`;
+
 export const verdict = (isMet) => (isMet ? "met" : "**missed**");
 
 /** The cells for a result of `compare` that sets Tidemark beside one other contender. */

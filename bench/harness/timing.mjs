@@ -38,3 +38,12 @@ export function watchStalls() {
     return longest;
   };
 }
+
+/** Milliseconds on a clock that all the processes of a machine share. */
+export const sharedNow = () => Number(process.hrtime.bigint()) / 1e6;
+
+/** The microseconds of CPU that this process has used, in all its threads. */
+export function cpuMicros() {
+  const { user, system } = process.cpuUsage();
+  return user + system;
+}

@@ -18,10 +18,20 @@ export async function startWorker(url, options = {}) {
       return answer();
     },
     async stop() {
-      child.disconnect();
+      if (child.connected) child.disconnect();
       await exited;
     },
   };
+}
+
+/** Hands `work` a new worker, and stops it whatever happens. */
+export async function withWorker(url, work, options) {
+  const worker = await startWorker(url, options);
+  try {
+    return await work(worker);
+  } finally {
+    await worker.stop();
+  }
 }
 
 /** Answers the parent's calls, and ends when it does. A job that throws ends the process, and so the suite. */

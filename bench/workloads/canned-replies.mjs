@@ -21,19 +21,32 @@ export function summaryReply(inputTokens) {
 }
 
 /** A reply as server-sent events. Text comes in pieces, and a summary whole. */
-export function toEventStream({ content: [block], stop_reason, ...message }) {
-  const isText = block.type === "text";
-  const pieces = isText ? block.text.match(new RegExp(`.{1,${DELTA_LENGTH}}`, "gs")) : [];
-  const events = [
+export function toEventStream(reply) {
+  const [block] = reply.content;
+  const pieces = block.type === "text" ? block.text.match(new RegExp(`.{1,${DELTA_LENGTH}}`, "gs")) : [];
+  const { opening, ending } = aroundDeltas(reply);
+  return opening + pieces.map(textDelta).join("") + ending;
+}
+
+/** The server-sent events that come before a reply's text, and after it. */
+export function aroundDeltas({ content: [block], stop_reason, ...message }) {
+  const content_block = block.type === "text" ? { ...block, text: "" } : block;
+  const opening = [
     { type: "message_start", message: { ...message, content: [], stop_reason: null } },
-    { type: "content_block_start", index: 0, content_block: isText ? { ...block, text: "" } : block },
-    ...pieces.map((text) => ({ type: "content_block_delta", index: 0, delta: { type: "text_delta", text } })),
+    { type: "content_block_start", index: 0, content_block },
+  ];
+  const ending = [
     { type: "content_block_stop", index: 0 },
     { type: "message_delta", delta: { stop_reason, stop_sequence: null }, usage: message.usage },
     { type: "message_stop" },
   ];
-  return events.map((event) => `event: ${event.type}\ndata: ${JSON.stringify(event)}\n\n`).join("");
+  return { opening: opening.map(frame).join(""), ending: ending.map(frame).join("") };
 }
+
+export const textDelta = (text) =>
+  frame({ type: "content_block_delta", index: 0, delta: { type: "text_delta", text } });
+
+const frame = (event) => `event: ${event.type}\ndata: ${JSON.stringify(event)}\n\n`;
 
 /** A client that opens no socket, and streams `replyTo(body)` once `beforeAnswer` is done. */
 function cannedClient(replyTo, beforeAnswer = async () => {}) {
