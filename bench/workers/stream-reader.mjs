@@ -28,8 +28,9 @@ serve({
         const stream = store.conversation(id).stream(QUESTION);
         return withEvents ? stream.events() : stream;
       });
-      for (const [n, text] of texts.entries())
+      for (const [n, text] of texts.entries()) {
         assert.equal(await storedReply(store.conversation(`chat-${n}`)), text);
+      }
       return perDelta;
     });
   },

@@ -46,8 +46,12 @@ serve({
     });
     await Promise.all(beginning);
   },
-  end: async () => void (await Promise.all(responses)),
+  async end() {
+    await Promise.all(responses);
+  },
   read: async () => Promise.all((await Promise.all(responses)).map(decode)),
   cpuMicros,
-  close: async () => void (await contender.close()),
+  async close() {
+    await contender.close();
+  },
 });

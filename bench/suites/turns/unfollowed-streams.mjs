@@ -39,8 +39,9 @@ export async function unfollowedStreams(dialects) {
   const rows = [];
   await closing(startPacedApi(), async (api) => {
     for (const dialect of dialects) {
-      for (const size of SIZES)
+      for (const size of SIZES) {
         rows.push(await measure(dialect, readers, { ...size, baseURL: api.urlFor(size) }));
+      }
     }
   });
   await Promise.all(readers.map(({ worker }) => worker.stop()));
