@@ -1,4 +1,4 @@
-// CPU for each streamed delta, with a follower in another process. See README.md.
+// CPU for each streamed delta, through the chat handler, alone and with a follower in another process. See README.md.
 import assert from "node:assert/strict";
 import { randomUUID } from "node:crypto";
 import { closing } from "../harness/closing.mjs";
@@ -6,24 +6,37 @@ import { dialects, postgres } from "../harness/databases.mjs";
 import { printPreamble, printTable, ratioCells } from "../harness/report.mjs";
 import { interleave } from "../harness/rounds.mjs";
 import { scratchFolder } from "../harness/scratch.mjs";
-import { choose, quick, rounds } from "../harness/settings.mjs";
+import { choose, rounds, scaled } from "../harness/settings.mjs";
 import { median, sum } from "../harness/statistics.mjs";
 import { withWorker } from "../harness/workers.mjs";
 import { MODEL_PACE, sendingTimes, startPacedApi } from "../workloads/paced-api.mjs";
 import { QUIET_ENV } from "./quiet-env.mjs";
 import { withPostgres, withRedis, withSqlite } from "./streams/servers.mjs";
 
-const REPLY = { deltas: quick ? 100 : 250, perSecond: MODEL_PACE };
-const STREAMS_AT_ONCE = [30, 1];
+const PACED = { deltas: scaled(250), perSecond: MODEL_PACE };
+const CASES = [
+  { title: "Alone, at full speed", streams: 5, reply: { deltas: scaled(5000) }, isFollowed: false },
+  { title: "Alone, 30 streams at a model's pace", streams: 30, reply: PACED, isFollowed: false },
+  {
+    title: "Followed, at 3,000 deltas a second",
+    streams: 1,
+    reply: { deltas: 6000, perSecond: 3000 },
+    isFollowed: true,
+  },
+  { title: "Followed, 30 streams at a model's pace", streams: 30, reply: PACED, isFollowed: true },
+  { title: "Followed, one stream at a model's pace", streams: 1, reply: PACED, isFollowed: true },
+];
 const ROUNDS = Math.ceil(rounds / 2);
 const RAMP_MS = 200;
 const PEER = "ai-sdk";
+const FLOOR = "bare-sdk";
 const CONTENDERS = {
   sqlite: { title: "Tidemark on SQLite", module: "./tidemark.mjs", withServer: withSqlite },
   ...(dialects.includes(postgres) && {
     postgres: { title: "Tidemark on PostgreSQL", module: "./tidemark.mjs", withServer: withPostgres },
   }),
-  [PEER]: { title: "AI SDK with resumable-stream", module: "./ai-sdk.mjs", withServer: withRedis },
+  [PEER]: { title: "AI SDK", module: "./ai-sdk.mjs", withServer: withRedis },
+  [FLOOR]: { title: "Anthropic's SDK alone", module: "./bare-sdk.mjs", withServer: withSqlite },
 };
 const WORKER_OPTIONS = {
   cwd: scratchFolder(),
@@ -56,20 +69,22 @@ function withContenders([name, ...rest], baseURL, work, started = {}) {
   });
 }
 
-async function measure({ server, runner, follower }, { name, streams, warmingUp }) {
+async function measure({ server, runner, follower }, { name, streams, reply, isFollowed, warmingUp }) {
   const ids = Array.from({ length: streams }, () => randomUUID());
   const readCpu = () =>
     Promise.all([runner.call("cpuMicros"), follower.call("cpuMicros"), server.cpuMicros()]);
   const before = await readCpu();
-  await runner.call("begin", { role: "run", ids, rampMs: RAMP_MS });
-  await follower.call("begin", { role: "follow", ids, rampMs: RAMP_MS });
+  await runner.call("begin", { role: isFollowed ? "run" : "runAlone", ids, rampMs: RAMP_MS });
+  await follower.call("begin", { role: "follow", ids: isFollowed ? ids : [], rampMs: RAMP_MS });
   await Promise.all([runner.call("end"), follower.call("end")]);
-  const cpu = (await readCpu()).map((micros, n) => (micros - before[n]) / (streams * REPLY.deltas));
+  const cpu = (await readCpu()).map((micros, n) => (micros - before[n]) / (streams * reply.deltas));
 
   const [ran, followed] = await Promise.all([runner.call("read"), follower.call("read")]);
+  for (const { text } of ran) assert.equal(sendingTimes(text).length, reply.deltas);
+  // Redis has no part in a stream that cannot be resumed.
+  if (!isFollowed) return { All: cpu[0] + (name === PEER ? 0 : cpu[2]) };
   for (const [n, { text, lags }] of followed.entries()) {
     const sent = sendingTimes(text);
-    assert.equal(sent.length, REPLY.deltas);
     assert.equal(text, ran[n].text);
     // Cold code may fall behind, and that round is thrown away.
     assert.ok(warmingUp || sent[0] + lags[0] < sent.at(-1), `A follower of ${name} saw nothing live.`);
@@ -87,29 +102,33 @@ async function measure({ server, runner, follower }, { name, streams, warmingUp 
 const medians = (results) =>
   Object.fromEntries(Object.keys(results[0]).map((key) => [key, median(results.map((each) => each[key]))]));
 
-async function printCpu(contenders, streams) {
+async function printCpu(contenders, { title, ...load }) {
   const runs = Object.entries(contenders).map(([name, each]) => [
     name,
-    (round) => measure(each, { name, streams, ...round }),
+    (round) => measure(each, { name, ...load, ...round }),
   ]);
   const results = await interleave(Object.fromEntries(runs), { rounds: ROUNDS });
   const peer = results[PEER] && medians(results[PEER]);
   const rows = Object.keys(results).map((name) => {
     const own = medians(results[name]);
-    const ratio = peer && name !== PEER && ratioCells(peer.All / own.All, { atLeast: 3 });
-    return { Contender: CONTENDERS[name].title, ...own, ...ratio };
+    const target = name === FLOOR ? undefined : { atLeast: load.isFollowed ? 3 : 5 };
+    return {
+      Contender: CONTENDERS[name].title,
+      ...own,
+      ...(peer && name !== PEER && ratioCells(peer.All / own.All, target)),
+    };
   });
   printTable(
-    `${streams === 1 ? "One stream" : `${streams} streams at once`}: µs of CPU for each delta`,
+    `${title}: µs of CPU for each delta`,
     rows,
-    `Every reply is followed, and has ${REPLY.deltas} deltas at ${MODEL_PACE} a second. Rounds here: ${ROUNDS}. ` +
-      "The ratio is of the peer's CPU to ours.",
+    `A reply has ${load.reply.deltas} deltas. Rounds here: ${ROUNDS}. The ratio is of the AI SDK's CPU to the row's.`,
   );
 }
 
-printPreamble("Streaming with a follower in another process");
-await closing(startPacedApi(WORKER_OPTIONS), (api) =>
-  withContenders(choose(Object.keys(CONTENDERS)), api.urlFor(REPLY), async (contenders) => {
-    for (const streams of STREAMS_AT_ONCE) await printCpu(contenders, streams);
-  }),
-);
+printPreamble("Streaming to useChat");
+await closing(startPacedApi(WORKER_OPTIONS), async (api) => {
+  for (const load of CASES) {
+    const names = choose(Object.keys(CONTENDERS)).filter((name) => name !== FLOOR || !load.isFollowed);
+    await withContenders(names, api.urlFor(load.reply), (contenders) => printCpu(contenders, load));
+  }
+});

@@ -11,16 +11,13 @@ export async function open({ location, baseURL }) {
     [1, 2].map(() => createClient({ url: location }).connect()),
   );
   const context = createResumableStreamContext({ waitUntil: null, publisher, subscriber });
+  const ask = () =>
+    streamText({ model, prompt: "Go on.", maxOutputTokens: PARAMS.max_tokens, maxRetries: 0 });
   return {
+    runAlone: () => ask().toUIMessageStreamResponse().body,
     async run(id) {
       const registered = Promise.withResolvers();
-      const result = streamText({
-        model,
-        prompt: "Go on.",
-        maxOutputTokens: PARAMS.max_tokens,
-        maxRetries: 0,
-      });
-      const response = result.toUIMessageStreamResponse({
+      const response = ask().toUIMessageStreamResponse({
         consumeSseStream: ({ stream }) =>
           registered.resolve(context.createNewResumableStream(id, () => stream)),
       });
@@ -28,7 +25,6 @@ export async function open({ location, baseURL }) {
       return response.body;
     },
     follow: (id) => context.resumeExistingStream(id),
-    textOfEvent: (event) => (event.type === "text-delta" ? event.delta : ""),
     close: () => Promise.all([publisher.close(), subscriber.close()]),
   };
 }

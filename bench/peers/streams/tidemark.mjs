@@ -1,35 +1,24 @@
-import Anthropic from "@anthropic-ai/sdk";
 import { openStore } from "tidemark";
+import { createChatHandler } from "tidemark/ai-sdk";
 import { PARAMS } from "../../workloads/canned-replies.mjs";
-import { storedReply, textOfEvent } from "../../workloads/streaming.mjs";
+import { storedReply } from "../../workloads/streaming.mjs";
+import { sdkClient } from "./bare-sdk.mjs";
 
-const encoder = new TextEncoder();
+const ROUTE = "http://app.invalid/api/chat";
+const messages = [{ id: "question", role: "user", parts: [{ type: "text", text: "Go on." }] }];
 
 export async function open({ location, baseURL }) {
-  const client = new Anthropic({ apiKey: "dummy-key", baseURL, maxRetries: 0 });
-  const store = await openStore({ database: location, client, params: PARAMS });
+  const store = await openStore({ database: location, client: sdkClient(baseURL), params: PARAMS });
+  const handler = createChatHandler({ conversation: (_request, id) => store.conversation(id) });
+  const headers = { "content-type": "application/json" };
+  const run = async (id) =>
+    (await handler(new Request(ROUTE, { method: "POST", headers, body: JSON.stringify({ id, messages }) })))
+      .body;
   return {
-    async run(id) {
-      const stream = store.conversation(id).stream("Go on.");
-      await stream.started();
-      return toBody(stream);
-    },
-    follow: async (id) => toBody(await store.conversation(id).follow()),
-    textOfEvent,
+    run,
+    runAlone: run,
+    follow: async (id) => (await handler(new Request(`${ROUTE}/${id}/stream`))).body,
     stored: (id) => storedReply(store.conversation(id)),
     close: () => store.close(),
   };
-}
-
-function toBody(stream) {
-  const events = stream.events();
-  const body = new ReadableStream({
-    async pull(controller) {
-      const { done, value } = await events.next();
-      if (done) return controller.close();
-      const { cursor, ...event } = value;
-      controller.enqueue(encoder.encode(`id: ${cursor}\ndata: ${JSON.stringify(event)}\n\n`));
-    },
-  });
-  return new Response(body, { headers: { "content-type": "text/event-stream" } }).body;
 }

@@ -5,6 +5,7 @@ import { cpuMicros, sharedNow } from "../../harness/timing.mjs";
 import { serve } from "../../harness/workers.mjs";
 import { sendingTimes } from "../../workloads/paced-api.mjs";
 
+const textOfChunk = (chunk) => (chunk.type === "text-delta" ? chunk.delta : "");
 const encoder = new TextEncoder();
 let contender;
 let responses;
@@ -25,7 +26,7 @@ async function decode({ id, chunks }) {
         .matchAll(/^data: (\{.*)$/gm),
     ].map(([, json]) => ({
       at,
-      text: contender.textOfEvent(JSON.parse(json)),
+      text: textOfChunk(JSON.parse(json)),
     })),
   );
   const text = pieces.map((piece) => piece.text).join("");
@@ -37,7 +38,7 @@ serve({
   async open({ module, ...input }) {
     contender = await (await import(module)).open(input);
   },
-  /** `role` is "run" or "follow". They start evenly over `rampMs`, and it answers when all have begun. */
+  /** `role` is "runAlone", "run" or "follow". They start evenly over `rampMs`, and it answers when all have begun. */
   async begin({ role, ids, rampMs }) {
     responses = [];
     const beginning = ids.map(async (id, index) => {
