@@ -15,7 +15,12 @@ import { expect, onTestFinished, test } from "vitest";
 
 const ROOT = fileURLToPath(new URL("..", import.meta.url));
 const DOCS = readdirSync(join(ROOT, "docs")).filter((name) => name.endsWith(".md"));
-const PAGES = ["README.md", "examples/README.md", ...DOCS.map((name) => `docs/${name}`)];
+const PAGES = [
+  "README.md",
+  "examples/README.md",
+  "examples/use-chat/README.md",
+  ...DOCS.map((name) => `docs/${name}`),
+];
 const SOURCES = readdirSync(join(ROOT, "src"), { recursive: true, encoding: "utf8" })
   .filter((name) => name.endsWith(".ts"))
   .map((name) => join("src", name));
