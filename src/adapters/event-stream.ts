@@ -1,5 +1,7 @@
 /** Proxies close a connection that has been silent for half a minute or so. */
 const KEEP_ALIVE_MS = 15_000;
+/** A chunk costs far more than an event in it, and text that moves 20 times a second still looks smooth. */
+const CHUNK_MS = 50;
 
 /** A response of server-sent events. `produce` must not throw. What it writes after the reader has left is dropped. */
 export function eventStream(
@@ -10,14 +12,21 @@ export function eventStream(
   const body = new ReadableStream<Uint8Array>({
     start(controller) {
       let pending = "";
+      let isFlushDue = false;
       const flush = (): void => {
         if (isOpen && pending) controller.enqueue(Buffer.from(pending));
         pending = "";
       };
+      // The first event after a pause goes out at once. Those that follow it closely go together.
+      const flushAndWait = (): void => {
+        isFlushDue = pending !== "";
+        flush();
+        if (isFlushDue) setTimeout(flushAndWait, CHUNK_MS).unref();
+      };
       const write = (text: string): void => {
-        // A chunk costs more than the event in it, so the events of one turn of the event loop share one.
-        if (!pending) setImmediate(flush);
         pending += text;
+        if (!isFlushDue) setImmediate(flushAndWait);
+        isFlushDue = true;
       };
       const keepAlive = setInterval(write, KEEP_ALIVE_MS, ":\n\n").unref();
       void produce(write).finally(() => {

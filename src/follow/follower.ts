@@ -6,7 +6,7 @@ import type { LiveEvents, TurnView } from "./feed.ts";
 import { eventsOfRow, sdkEventsOf } from "./row-events.ts";
 import type { BareEvent } from "./rules/events.ts";
 import { advance, type Position } from "./rules/position.ts";
-import { isInOtherReply, unseen } from "./rules/unseen.ts";
+import { isInOtherReply, unseen, withDeltasJoined } from "./rules/unseen.ts";
 
 const PAGE_ROWS = 16;
 
@@ -44,7 +44,9 @@ export class Follower {
       if ((turn.lastSeq ?? 0) > this.#readThrough) yield* this.stored(turn);
       const isTakenOver = before?.turn !== undefined && before.turn.attempts !== turn.attempts;
       if (phase === "ended" || isTakenOver) yield this.dropUnfinished();
-      if (live && live.afterSeq >= this.position.seq) yield this.#pass(this.#unseenOf(live));
+      if (live && live.afterSeq >= this.position.seq) {
+        yield this.#pass(withDeltasJoined(this.#unseenOf(live)));
+      }
       if (!phases.includes(phase)) return;
     }
   }

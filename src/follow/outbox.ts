@@ -20,6 +20,7 @@ export class Outbox {
   /** How many events there have been, and how many of them followers can read. */
   #count = 0;
   #published = 0;
+  #deletedUpTo = 0;
   #progressCount = 0;
   #isFollowed = false;
 
@@ -69,7 +70,7 @@ export class Outbox {
   publish(): void {
     if (this.#isFollowed) return;
     this.#isFollowed = true;
-    this.#publisher.schedule(this);
+    this.#publisher.schedule(this, 0);
   }
 
   /** What followers cannot read yet. It is offered again until `markPublished` is called. */
@@ -77,10 +78,17 @@ export class Outbox {
     const obsoleteUpTo = this.#count - this.#kept.length;
     const events = this.#kept.slice(Math.max(0, this.#published - obsoleteUpTo));
     if (events.length === 0) return undefined;
-    return { ...this.#place, upTo: this.#count, obsoleteUpTo, events: JSON.stringify(events) };
+    const hasMoreObsolete = this.#published > 0 && obsoleteUpTo > this.#deletedUpTo;
+    return {
+      ...this.#place,
+      upTo: this.#count,
+      obsoleteUpTo: hasMoreObsolete ? obsoleteUpTo : undefined,
+      events: JSON.stringify(events),
+    };
   }
 
-  markPublished({ upTo }: EventBatch): void {
+  markPublished({ upTo, obsoleteUpTo }: EventBatch): void {
+    this.#deletedUpTo = obsoleteUpTo ?? this.#deletedUpTo;
     this.#published = upTo;
   }
 

@@ -23,9 +23,9 @@ export class Publisher {
     this.#activity = activity;
   }
 
-  schedule(source: Source): void {
+  schedule(source: Source, delayMs = PUBLISH_MS): void {
     this.#due.add(source);
-    if (!this.#isScheduled) setTimeout(() => void this.#publish(), PUBLISH_MS).unref();
+    if (!this.#isScheduled) setTimeout(() => void this.#publish(), delayMs).unref();
     this.#isScheduled = true;
   }
 

@@ -31,8 +31,6 @@ export function Chat({ id, page, wasReplying }: { id: string; page: Page; wasRep
         const response = await fetch(url, init);
         // The reply ended while the page was loading, so there is nothing to resume. Fetch it instead.
         if (response.status === 204 && wasReplying) await load(null);
-        // `useChat` would show the whole JSON body as the error's message.
-        if (!response.ok) throw new Error((await response.json().catch(() => ({}))).error);
         return response;
       },
     }),

@@ -1,4 +1,4 @@
-import type { LiveEvent } from "./events.ts";
+import type { LiveEvent, BareEvent } from "./events.ts";
 import {
   advance,
   afterText,
@@ -40,6 +40,27 @@ export function unseen(events: readonly LiveEvent[], position: Position): readon
   );
   const rest = restOfBlock(deltas, position, end < events.length);
   return rest && [...rest, ...events.slice(end)];
+}
+
+/** Deltas that arrive together cost less as one, at each step from here to the screen. */
+export function withDeltasJoined(events: readonly BareEvent[]): BareEvent[] {
+  const joined: BareEvent[] = [];
+  for (const event of events) {
+    const last = joined.at(-1);
+    const isPair = last?.type === "content_block_delta" && event.type === last.type;
+    const field =
+      isPair &&
+      last.index === event.index &&
+      last.delta.type === event.delta.type &&
+      TEXT_FIELDS[event.delta.type];
+    if (field) {
+      joined[joined.length - 1] = {
+        ...last,
+        delta: { ...last.delta, [field]: textOf(last.delta)! + textOf(event.delta)! },
+      };
+    } else joined.push(event);
+  }
+  return joined;
 }
 
 function restOfBlock(deltas: readonly Delta[], position: Position, isWhole: boolean): Delta[] | undefined {

@@ -83,10 +83,12 @@ export class PostgresStorage implements Storage {
 
   execute(statements: readonly SQL[], { repeatable } = { repeatable: false }): Promise<number> {
     return this.#connection.run(
-      { inTransaction: true, repeat: repeatable ? "guarded" : "unsafe" },
+      { inTransaction: statements.length > 1 || !repeatable, repeat: repeatable ? "guarded" : "unsafe" },
       async (query) => {
         let returned = 0;
-        for (const { text, values } of statements.map(compile)) returned = (await query(text, values)).length;
+        for (const { text, values, name } of statements.map(compile)) {
+          returned = (await query(text, values, "object", name)).length;
+        }
         return returned;
       },
     );

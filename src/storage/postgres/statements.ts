@@ -13,6 +13,7 @@ import {
   turns,
   usage,
 } from "./schema.ts";
+import { isFrequent } from "../queries/fragments.ts";
 
 export interface Statement {
   readonly text: string;
@@ -44,7 +45,7 @@ const compiled = new Map<string, { sql: string; params: unknown[]; name: string 
 
 export function compile(query: SQL): Statement {
   const { sql: text, params: values } = compiler.sqlToQuery(query);
-  return { text, values };
+  return isFrequent(query) ? { text, values, name: nameOf(text) } : { text, values };
 }
 
 /** Compiles a query with placeholders once for each shape. */
@@ -52,13 +53,14 @@ export function prepared(shape: string, build: () => SQL, values: Record<string,
   let query = compiled.get(shape);
   if (!query) {
     const built = compiler.sqlToQuery(build());
-    query = {
-      ...built,
-      name: `tidemark_${createHash("sha256").update(built.sql).digest("hex").slice(0, 24)}`,
-    };
+    query = { ...built, name: nameOf(built.sql) };
     compiled.set(shape, query);
   }
   return { text: query.sql, values: fillPlaceholders(query.params, values), name: query.name };
+}
+
+function nameOf(text: string): string {
+  return `tidemark_${createHash("sha256").update(text).digest("hex").slice(0, 24)}`;
 }
 
 /** Undefined for a write that moves or deletes rows. */

@@ -2,7 +2,7 @@ import { setImmediate as nextTurn } from "node:timers/promises";
 import { sql, type SQL } from "drizzle-orm";
 import type { ConversationRecord } from "../records.ts";
 import type { Dialect, Sql } from "../storage.ts";
-import { allOf, asNumber } from "./fragments.ts";
+import { allOf, asNumber, frequent } from "./fragments.ts";
 import { interruptedConversations } from "./turns.ts";
 
 /** Top-level metadata keys, and the values that they must have. */
@@ -104,7 +104,9 @@ export function selectSettingsUsed(db: Sql, id: string): Promise<{ hash: string;
 }
 
 export function selectStates(db: Sql, ids: readonly string[]): Promise<{ id: string; state: string }[]> {
-  return db.select(sql`select id, state from tidemark_conversations where ${db.dialect.oneOf(sql`id`, ids)}`);
+  return db.select(
+    frequent(sql`select id, state from tidemark_conversations where ${db.dialect.oneOf(sql`id`, ids)}`),
+  );
 }
 
 /** Conditions on `tidemark_conversations as c`. @internal */

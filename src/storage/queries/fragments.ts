@@ -15,3 +15,15 @@ export function asNumber(expression: SQL): SQL {
 export function constants(values: readonly string[]): SQL {
   return sql.raw(values.map((value) => `'${value}'`).join(", "));
 }
+
+const frequentQueries = new WeakSet<SQL>();
+
+/** Marks a query that is run several times a second with the same text, so that PostgreSQL keeps its plan. */
+export function frequent(query: SQL): SQL {
+  frequentQueries.add(query);
+  return query;
+}
+
+export function isFrequent(query: SQL): boolean {
+  return frequentQueries.has(query);
+}

@@ -1,7 +1,7 @@
 import { sql, type SQL } from "drizzle-orm";
 import type { ConversationRecord, TurnRecord } from "../records.ts";
 import type { Sql } from "../storage.ts";
-import { asNumber } from "./fragments.ts";
+import { asNumber, frequent } from "./fragments.ts";
 import { interruptedConversations, turnColumns } from "./turns.ts";
 
 /** A place in the events of one attempt at a turn. */
@@ -18,8 +18,8 @@ export interface EventBatch extends EventPlace {
   /** The turn's last stored row at the time; 0 if it had none. */
   readonly afterSeq: number;
   readonly events: string;
-  /** The events up to this one are no longer needed. */
-  readonly obsoleteUpTo: number;
+  /** The stored events up to this one are no longer needed. Undefined if none has become so. */
+  readonly obsoleteUpTo: number | undefined;
 }
 
 /** A followed turn, with one batch of its events if there is a new one. */
@@ -37,29 +37,32 @@ const IS_GIVEN_TURN = sql`t.conversation_id = ${text(0)} and t.id = ${text(1)}`;
 /** Writes the batches of any number of turns in one transaction. One whose attempt has ended is left out. */
 export async function insertEventBatches(db: Sql, batches: readonly EventBatch[]): Promise<void> {
   const { dialect } = db;
-  const places = dialect.given(batches.map((batch) => [...fieldsOf(batch), batch.obsoleteUpTo]));
   const contents = dialect.given(batches.map((batch) => [...fieldsOf(batch), batch.afterSeq, batch.events]));
-  await db.execute(
-    [
-      // The commit that ends a turn deletes its events. The lock keeps us from adding more behind its back.
-      dialect.locking(sql`select 1 from ${places} cross join tidemark_turns as t where ${IS_GIVEN_TURN}`),
-      sql`delete from tidemark_stream_events where (conversation_id, turn_id, attempt, up_to) in (
-        select e.conversation_id, e.turn_id, e.attempt, e.up_to from ${places} cross join tidemark_stream_events as e
-        where e.conversation_id = ${text(0)} and e.turn_id = ${text(1)} and e.attempt = ${integer(2)}
-          and e.up_to <= ${integer(4)})`,
-      sql`insert into tidemark_stream_events (conversation_id, turn_id, attempt, up_to, after_seq, events)
-        select t.conversation_id, t.id, t.attempts, ${integer(3)}, ${integer(4)}, ${text(5)}
-        from ${contents} cross join tidemark_turns as t
-        where ${IS_GIVEN_TURN} and t.attempts = ${integer(2)} and t.status = 'running'
-        on conflict do nothing`,
-    ],
-    { repeatable: true },
+  // The commit that ends a turn deletes its events. The lock keeps us from adding more behind its back.
+  const current = dialect.locking(sql`
+    select t.conversation_id, t.id, t.attempts, ${integer(3)}, ${integer(4)}, ${text(5)}
+    from ${contents} cross join tidemark_turns as t
+    where ${IS_GIVEN_TURN} and t.attempts = ${integer(2)} and t.status = 'running'`);
+  const insert = frequent(sql`
+    insert into tidemark_stream_events (conversation_id, turn_id, attempt, up_to, after_seq, events)
+    ${current} on conflict do nothing`);
+
+  const obsolete = batches.flatMap((batch) =>
+    batch.obsoleteUpTo ? [[...fieldsOf(batch), batch.obsoleteUpTo]] : [],
   );
+  const remove = (): SQL => sql`
+    delete from tidemark_stream_events where (conversation_id, turn_id, attempt, up_to) in (
+      select e.conversation_id, e.turn_id, e.attempt, e.up_to
+      from ${dialect.given(obsolete)} cross join tidemark_stream_events as e
+      where e.conversation_id = ${text(0)} and e.turn_id = ${text(1)} and e.attempt = ${integer(2)}
+        and e.up_to <= ${integer(4)})`;
+  await db.execute(obsolete.length > 0 ? [insert, remove()] : [insert], { repeatable: true });
 }
 
 /** Each of these turns as it is now, with its events after the place, in one statement. */
 export function selectFollowed(db: Sql, places: readonly EventPlace[]): Promise<FollowedRow[]> {
-  return db.select(sql`
+  return db.select(
+    frequent(sql`
     select ${turnColumns(db.dialect)}, t.conversation_id as "conversationId",
       ${asNumber(sql`c.turn_expires_at`)} as "turnExpiresAt", ${asNumber(sql`c.written_at`)} as "writtenAt",
       e.up_to as "upTo", e.after_seq as "afterSeq", e.events
@@ -67,7 +70,8 @@ export function selectFollowed(db: Sql, places: readonly EventPlace[]): Promise<
     left join tidemark_conversations as c on c.id = t.conversation_id
     left join tidemark_stream_events as e on e.conversation_id = t.conversation_id and e.turn_id = t.id
       and e.attempt = t.attempts and e.up_to > case when t.attempts = ${integer(2)} then ${integer(3)} else 0 end
-    where ${IS_GIVEN_TURN} order by e.up_to`);
+    where ${IS_GIVEN_TURN} order by e.up_to`),
+  );
 }
 
 /** Deletes what processes that died had streamed. */
