@@ -28,6 +28,7 @@ import { losesAttachment, type Repair } from "./rules/repairs.ts";
 import { Search } from "./search.ts";
 import { textRepairs } from "./summary-substitutes.ts";
 import { Trials, type RefusedRequest } from "./trials.ts";
+import { Draft } from "../conversation/rules/draft.ts";
 
 // Start here. `refused-turn.ts` and `refused-summary.ts` ask a diagnosis, and act on its verdict. It tries what the
 // refusal hints at, rules out the params, and then has `search.ts` find the exchange and `narrow.ts` the part.
@@ -94,11 +95,12 @@ export class Diagnosis {
     return !trials || eliminateFromWhole(trials, refusal).catch(unlessOutOfRequests);
   }
 
-  /** Undefined if a swap has changed the history since the request was refused. */
+  /** Undefined if the history is no longer the one that was refused: it has been swapped, or its sender has lost its lease. */
   async #trialsOf(id: string, refused: RefusedRequest): Promise<Trials | undefined> {
     const { committer } = this.#runtime;
     const snapshot = await committer.read(id);
-    return summaryId(snapshot.rows) === refused.summaryId
+    return summaryId(snapshot.rows) === refused.summaryId &&
+      refused.mayWrite(new Draft(snapshot, committer.db.now()))
       ? new Trials(committer, this.#prober, snapshot, refused)
       : undefined;
   }

@@ -218,3 +218,16 @@ test("a summary that is larger than what it replaces is billed and backed off fr
   expect((await chat.usage()).compactions.calls).toBe(1);
   expect(await chat.compact()).toMatchObject({ status: "applied" });
 });
+
+test("a summary that is refused after a rewind has voided it is not diagnosed", async () => {
+  const { chat, api, turns } = await setup();
+  await chat.append(dialogue(6));
+  const hold = api.hold("summary");
+  const compaction = chat.compact();
+  await hold.reached;
+  await chat.rewind(3);
+  api.fail({ status: 400 }, { kind: "summary" });
+  hold.release();
+  await compaction.catch(() => {});
+  expect([turns(), await statuses(chat)]).toEqual([[], ["stale"]]);
+});

@@ -46,6 +46,9 @@ export const poisonBlock: Action = async (world, side, choice) => {
   if (!name) return;
   const { api, events } = world.rig;
   const poisoned = (await chat.transcript()).find(({ message }) => JSON.stringify(message).includes(name))!;
+  const othersWithField = (await chat.transcript())
+    .filter(({ seq, message }) => seq !== poisoned.seq && JSON.stringify(message).includes('"trace":'))
+    .map(({ seq }) => seq);
   const before = events("contentWithheld").length;
   const heal = api.refuse(name, pick(WORDINGS, choice));
   api.requests.length = 0;
@@ -56,7 +59,10 @@ export const poisonBlock: Action = async (world, side, choice) => {
   // A summary beside the turn may have been first to find it, and then the reply's own list is empty.
   const seqs = events("contentWithheld")
     .slice(before)
-    .flatMap((event) => event.seqs);
+    .flatMap(({ reason, seqs }) =>
+      // A field that the API says it does not know is left out of every message that has it.
+      reason === "unknown_field" ? seqs.filter((seq: number) => !othersWithField.includes(seq)) : seqs,
+    );
   expect([...new Set(seqs)], "only the poison is withheld").toEqual([poisoned.seq]);
   expect(world.rig.turns().length).toBeLessThanOrEqual(31);
 
