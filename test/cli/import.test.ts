@@ -35,6 +35,13 @@ test("imports the AI SDK's messages, as an array, as a saved chat and as lines",
   }
 });
 
+test("a part of the AI SDK's version 4 is refused, and not left out", async () => {
+  const cli = await setupCli();
+  const parts = [{ type: "tool-invocation", toolInvocation: { toolCallId: "c1" } }];
+  const outcome = await cli.import(jsonLines([{ id: "a1", role: "assistant", parts }]), "old");
+  expect(outcome).toMatchObject({ code: 1, stderr: expect.stringMatching(/Line 1: .*parts\[0\]/) });
+});
+
 test.each([
   ["an array", pretty(MESSAGES)],
   ["a request body", pretty({ ...PARAMS, messages: MESSAGES })],

@@ -12,6 +12,8 @@ export interface UIMessageLike {
   readonly metadata?: unknown;
 }
 
+const KNOWN_PART = /^(?:text|file|step-start|reasoning(?:-file)?|custom|source-(?:url|document)|data-.+)$/;
+
 export function isUIMessage(item: unknown): item is UIMessageLike {
   return (
     typeof item === "object" &&
@@ -34,6 +36,12 @@ export function recordsOfUIMessage(message: UIMessageLike, callIds: Set<string>)
       "invalid_import",
       "This has `parts`, but is not a UIMessage of the AI SDK: it needs a known `role`, and each part a `type`. Nothing was imported.",
     );
+  }
+  // A part that we passed over might be something that was said.
+  const unknown = parts.findIndex((part) => !isToolPart(part) && !KNOWN_PART.test(part.type));
+  if (unknown >= 0) {
+    const problem = `The message's parts[${unknown}] is of no type that the AI SDK has had since version 5`;
+    throw new TidemarkError("invalid_import", `${problem}. Convert or remove it. Nothing was imported.`);
   }
   const rows =
     role === "assistant"

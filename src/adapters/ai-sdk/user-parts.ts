@@ -10,7 +10,7 @@ const DATA_URL_START = /^data:[^,]{0,200};base64,/;
 const utf8 = new TextDecoder("utf-8", { fatal: true, ignoreBOM: true });
 
 /**
- * A user's parts as blocks for the model, and what it takes to turn those back into the same parts. A part that the
+ * A user's parts as blocks for the model, and what it takes to turn those back into the same parts. A file that the
  * model cannot read is refused, or with `keepsUnreadable` only shown.
  */
 export function blocksOfParts(
@@ -23,7 +23,7 @@ export function blocksOfParts(
       const { block, shown } = readPart(part, `parts[${index}]`);
       return block ? { part: shown, block: content.push(block) - 1 } : { part: shown };
     } catch (error) {
-      if (keepsUnreadable && part.type !== "text") return { part };
+      if (keepsUnreadable && part.type === "file") return { part };
       throw error;
     }
   });
