@@ -4,13 +4,15 @@ import type { Runtime } from "../runtime/runtime.ts";
 import { selectConversation } from "../storage/queries/conversations.ts";
 import { selectTurn } from "../storage/queries/turns.ts";
 import type { TurnRecord } from "../storage/records.ts";
-import { assertEndedWell, turnDeleted } from "../turn/rules/endings.ts";
+import { assertEndedWell, turnDeleted, retriedSince } from "../turn/rules/endings.ts";
 import { holdsTurn } from "../turn/rules/turn-lease.ts";
 import { finalReply } from "../turn/stored-replies.ts";
 import type { TurnView } from "./feed.ts";
 import { Follower } from "./follower.ts";
 import { parseCursor, startOf, type Position } from "./rules/position.ts";
 import { TurnStream, type StreamSource } from "./turn-stream.ts";
+import { selectRow } from "../storage/queries/transcript.ts";
+import type { Sql } from "../storage/storage.ts";
 
 export interface FollowOptions {
   /** Follows this turn, whether it is queued, running or finished. By default, the one that is running. */
@@ -75,7 +77,15 @@ function storedSource(
       const follower = new Follower(runtime, id, position, signal);
       yield [{ type: "position", position }];
       try {
-        yield* follower.follow(UNFINISHED);
+        let checked = { position, attempts: 1 };
+        for await (const events of follower.follow(UNFINISHED)) {
+          const turn = follower.view!.turn!;
+          if (turn.attempts > checked.attempts) {
+            await activity.untilClosed(() => assertStillPartOf(committer.db, id, turn, checked.position));
+          }
+          checked = { position: follower.position, attempts: turn.attempts };
+          yield events;
+        }
       } catch (error) {
         throw asAbort(error);
       }
@@ -87,6 +97,12 @@ function storedSource(
       return activity.untilClosed(() => finalReply(committer.db, id, turn));
     },
   };
+}
+
+/** A turn can fail and be retried between two looks. A reader may then have a row that the failure set aside. */
+async function assertStillPartOf(db: Sql, id: string, turn: TurnRecord, position: Position): Promise<void> {
+  if (position.rowEvents === 0 || turn.status === "failed" || turn.status === "stopped") return;
+  if ((await selectRow(db, id, position.seq))?.reason === "failed") throw retriedSince(turn.id);
 }
 
 function turnIn({ turn, phase }: TurnView): TurnRecord {

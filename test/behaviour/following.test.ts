@@ -165,6 +165,38 @@ test("a follower hears how the turn ended", async () => {
   expect(await deleted.ended).toMatchObject({ code: "not_found" });
 });
 
+test("a follower that missed a failure is told, if the retry goes on without a message that it has", async () => {
+  const slow = slowTool();
+  const { store, api } = await setup();
+  const chat = store.conversation("chat", { params: { tools: [slow.tool] } });
+  api.reply([call()]);
+  const screen = new Screen();
+  const ended = screen.watch(chat.stream("Look it up", { key: "k" }));
+  await slow.started;
+  api.fail({ status: 500, message: "Broken" });
+  const steer = chat.stream("In French", { whenBusy: "steer" });
+  steer.finalMessage().catch(() => {});
+  await expect.poll(async () => (await chat.turns()).length).toBe(2);
+  slow.finish();
+  expect(await ended).toMatchObject({ status: 500 });
+  expect(screen.events.at(-1)).toMatchObject({ type: "input", message: { content: "In French" } });
+
+  const retry = await screenOf(chat.stream("Look it up", { key: "k" }));
+  const { turnId } = retry.events[0];
+  expect(await screen.watch(await chat.follow({ after: screen.cursor }))).toMatchObject({
+    code: "turn_failed",
+    details: { turnId },
+  });
+  expect(screen.ofType("input"), "no message is shown twice").toHaveLength(2);
+
+  // From the start, or from before the message that was set aside, the turn reads as it is stored.
+  expect((await screenOf(await chat.follow({ turnId }))).messages).toEqual(
+    await storedMessages(chat, turnId),
+  );
+  const rest = await screenOf(await chat.follow({ after: screen.ofType("tool_result")[0].cursor }));
+  expect(rest.events.at(-1)).toMatchObject({ type: "reply_stored", stopReason: "end_turn" });
+});
+
 test("a signal or a closing store ends a follower, and not the turn", async () => {
   const rig = await setup();
   const { hold, outcome, ended } = await followedMidReply(rig);

@@ -130,8 +130,17 @@ export class Audit {
     for (const { events } of this.#all("followed").filter(({ id }) => id === chat.id)) {
       const turnId = events.find((event: any) => event.turnId)?.turnId;
       const stored = rowsByTurn.get(turnId)?.map(({ seq, message }) => ({ seq, ...message }));
-      if (!isDeepStrictEqual(shownBy(events), stored)) {
-        this.violations.push(`${chat.id}: a follower of ${turnId} does not have what is stored`);
+      const shown = shownBy(events);
+      if (!isDeepStrictEqual(shown, stored)) {
+        const evidence = {
+          turn: turns.get(turnId),
+          shown,
+          stored,
+          cursors: events.map(({ type, cursor }: any) => `${type} ${cursor}`),
+        };
+        this.violations.push(
+          `${chat.id}: a follower does not have what is stored: ${JSON.stringify(evidence)}`,
+        );
       }
       this.counts.followed++;
       this.counts.followedRestarts += events.filter(({ type }: any) => type === "restart").length;

@@ -14,9 +14,9 @@ const CALLS = {
 };
 
 /** Copies one conversation's row, as not due. A million through the API would take minutes. */
-function padding(dialect, count) {
+function padding(count) {
   const copied = `context_tokens, created_at, updated_at, context_bytes, last_seq, settings_hash, indexed_seq, unindexed,
-    version, epoch, state${dialect.name === "PostgreSQL" ? ", trail" : ""}`;
+    versions, epoch, state`;
   return `
     WITH RECURSIVE numbers (n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM numbers WHERE n < ${count})
     INSERT INTO tidemark_conversations (id, ${copied})
@@ -35,7 +35,7 @@ export function findingDue(dialect) {
   const withFleet = (size, work) =>
     dialect.withDatabase(async ({ location, execute }) => {
       await seedDue(location, DUE);
-      await execute(padding(dialect, size - DUE));
+      await execute(padding(size - DUE));
       return closing(openStore({ database: location }), work);
     });
 

@@ -18,6 +18,15 @@ export function assertEndedWell({ id, status, error, finishedAt }: TurnRecord): 
   }
 }
 
+export function retriedSince(turnId: string): TidemarkError {
+  return new TidemarkError(
+    "turn_failed",
+    "The turn failed, which set aside a message that you have, and it has been retried since. " +
+      "Follow it again from its start, with { turnId }.",
+    { details: { turnId } },
+  );
+}
+
 export function cancelled(): TidemarkError {
   return new TidemarkError(
     "cancelled",
