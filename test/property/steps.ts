@@ -161,7 +161,8 @@ const expireLeases: Action = async (world) => {
 
 const reopen: Action = async (world, side) => {
   // A store with a call in flight is left behind, as a stalled process would be.
-  if (!world.summary && !world.turn) await world.stores[side].close();
+  if (world.summary || world.turn) world.leftBehind.push(world.stores[side]);
+  else await world.stores[side].close();
   world.stores[side] = await world.rig.open();
 };
 

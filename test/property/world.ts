@@ -21,6 +21,8 @@ export interface InFlight {
 export class World {
   rig!: Rig;
   stores!: [Store, Store];
+  /** Stores that were replaced in the middle of a call. They may start a summary when it ends. */
+  leftBehind: Store[] = [];
   id = "chat";
   said: number[] = [];
   /** How many of those are left only in a summary. */
@@ -101,7 +103,7 @@ export class World {
   }
 
   async idle() {
-    for (const store of this.stores) await store.idle();
+    for (const store of [...this.leftBehind, ...this.stores]) await store.idle();
   }
 
   /** The guarantees that can be read off the state. The steps check those about waiting and repair. */
