@@ -15,14 +15,7 @@ export type { ErrorCode, ErrorDetails } from "./errors.ts";
 export type * from "./storage/sources.ts";
 
 // The SDK client
-export type {
-  BeforeRequest,
-  Client,
-  ClientSource,
-  ConversationDetails,
-  ConversationRef,
-  Metadata,
-} from "./anthropic/client.ts";
+export type { BeforeRequest, Client, ClientSource, ConversationRef, Metadata } from "./anthropic/client.ts";
 export type { Request as MessageRequest } from "./history/build-request.ts";
 
 // Conversations and messages
@@ -89,7 +82,7 @@ export type { ExplainOptions, Explanation } from "./reports/explain.ts";
 export type { ListOptions, Page } from "./reports/list.ts";
 export type { CheckOptions, CheckProblem, CheckReport } from "./reports/check.ts";
 export type { SearchHit, SearchOptions } from "./search/search.ts";
-export type { MetadataFilter } from "./storage/queries/conversations.ts";
+export type { MetadataFilter, OwnerFilter } from "./storage/queries/conversations.ts";
 
 // Usage
 export type { ConversationUsage, Usage, UsageOptions, UsageRow } from "./billing/usage.ts";
@@ -99,6 +92,7 @@ export type { CallKind } from "./storage/records.ts";
 
 // Retention, export and import
 export type { PruneOptions, PruneReport } from "./retention/prune.ts";
+export type { EraseOptions } from "./retention/erase.ts";
 export type { ImportItem, ImportSource } from "./transfer/import.ts";
 export type { UIMessageLike } from "./adapters/ai-sdk/import-messages.ts";
 export type { ExportRecord, PlainRecord } from "./transfer/records.ts";

@@ -23,6 +23,7 @@ CREATE TABLE "tidemark_turns" (
 	"replaced" text,
 	"position" integer,
 	"account" text,
+	"user_id" text,
 	"input" text,
 	"enqueue_key" text,
 	CONSTRAINT "tidemark_turns_pkey" PRIMARY KEY("conversation_id","id"),
@@ -43,6 +44,13 @@ ALTER TABLE "tidemark_conversations" ADD COLUMN "written_at" bigint;--> statemen
 CREATE INDEX "tidemark_turns_unfinished" ON "tidemark_turns" USING btree ("status","id") WHERE finished_at is null;--> statement-breakpoint
 CREATE INDEX "tidemark_turns_queue" ON "tidemark_turns" USING btree ("conversation_id","position","id") WHERE status = 'queued';--> statement-breakpoint
 CREATE UNIQUE INDEX "tidemark_turns_queued_key" ON "tidemark_turns" USING btree ("conversation_id","enqueue_key") WHERE enqueue_key is not null and status <> 'failed';--> statement-breakpoint
+ALTER TABLE "tidemark_batch_items" ADD COLUMN "user_id" text;--> statement-breakpoint
+ALTER TABLE "tidemark_conversations" ADD COLUMN "user_id" text;--> statement-breakpoint
+ALTER TABLE "tidemark_usage" ADD COLUMN "user_id" text;--> statement-breakpoint
+CREATE INDEX "tidemark_conversations_account" ON "tidemark_conversations" USING btree ("account","id") WHERE account is not null;--> statement-breakpoint
+CREATE INDEX "tidemark_conversations_user" ON "tidemark_conversations" USING btree ("user_id","account","id") WHERE user_id is not null;--> statement-breakpoint
+CREATE INDEX "tidemark_usage_account" ON "tidemark_usage" USING btree ("account","created_at") WHERE account is not null;--> statement-breakpoint
+CREATE INDEX "tidemark_usage_user" ON "tidemark_usage" USING btree ("user_id","account","created_at") WHERE user_id is not null;--> statement-breakpoint
 ALTER TABLE "tidemark_archive" ADD COLUMN "turn_id" text;--> statement-breakpoint
 ALTER TABLE "tidemark_conversations" ADD COLUMN "turn_id" text;--> statement-breakpoint
 ALTER TABLE "tidemark_conversations" ADD COLUMN "turn_expires_at" bigint;--> statement-breakpoint
@@ -62,7 +70,8 @@ CREATE OR REPLACE VIEW "public"."tidemark_status" AS (
     c.turn_id,
     case when c.turn_expires_at > date_part('epoch', statement_timestamp()) * 1000 and c.written_at <= date_part('epoch', statement_timestamp()) * 1000 + 5000 then 'running' when c.turn_id is not null then 'interrupted' end as turn_status,
     case when c.backoff_until > date_part('epoch', statement_timestamp()) * 1000 then to_timestamp(c.backoff_until / 1000.0) end as backoff_until,
-    (select regexp_replace(replace(block, E'\\\\', E'\\u005c'), E'\\\\u(0000|d[89a-f]..)', E'\\\\ufffd', 'g')::jsonb #>> '{content,0,content}' from tidemark_compactions where conversation_id = c.id and status = 'applied' order by attempt desc limit 1) as summary
+    (select regexp_replace(replace(block, E'\\\\', E'\\u005c'), E'\\\\u(0000|d[89a-f]..)', E'\\\\ufffd', 'g')::jsonb #>> '{content,0,content}' from tidemark_compactions where conversation_id = c.id and status = 'applied' order by attempt desc limit 1) as summary,
+    c.user_id
   from tidemark_conversations as c left join tidemark_settings as s on s.hash = c.settings_hash
 );--> statement-breakpoint
 CREATE OR REPLACE VIEW "public"."tidemark_transcript" AS (

@@ -18,6 +18,7 @@ CREATE TABLE `tidemark_turns` (
 	`replaced` text,
 	`position` integer,
 	`account` text,
+	`user_id` text,
 	`input` text,
 	`enqueue_key` text,
 	PRIMARY KEY(`conversation_id`, `id`),
@@ -39,6 +40,13 @@ CREATE INDEX `tidemark_turns_queue` ON `tidemark_turns` (`conversation_id`,`posi
 CREATE UNIQUE INDEX `tidemark_turns_queued_key` ON `tidemark_turns` (`conversation_id`,`enqueue_key`) WHERE enqueue_key is not null and status <> 'failed';--> statement-breakpoint
 ALTER TABLE `tidemark_conversations` ADD `open_calls` integer;--> statement-breakpoint
 ALTER TABLE `tidemark_conversations` ADD `written_at` integer;--> statement-breakpoint
+ALTER TABLE `tidemark_batch_items` ADD `user_id` text;--> statement-breakpoint
+ALTER TABLE `tidemark_conversations` ADD `user_id` text;--> statement-breakpoint
+ALTER TABLE `tidemark_usage` ADD `user_id` text;--> statement-breakpoint
+CREATE INDEX `tidemark_conversations_account` ON `tidemark_conversations` (`account`,`id`) WHERE account is not null;--> statement-breakpoint
+CREATE INDEX `tidemark_conversations_user` ON `tidemark_conversations` (`user_id`,`account`,`id`) WHERE user_id is not null;--> statement-breakpoint
+CREATE INDEX `tidemark_usage_account` ON `tidemark_usage` (`account`,`created_at`) WHERE account is not null;--> statement-breakpoint
+CREATE INDEX `tidemark_usage_user` ON `tidemark_usage` (`user_id`,`account`,`created_at`) WHERE user_id is not null;--> statement-breakpoint
 ALTER TABLE `tidemark_archive` ADD `turn_id` text;--> statement-breakpoint
 ALTER TABLE `tidemark_conversations` ADD `turn_id` text;--> statement-breakpoint
 ALTER TABLE `tidemark_conversations` ADD `turn_expires_at` integer;--> statement-breakpoint
@@ -59,7 +67,8 @@ CREATE VIEW `tidemark_status` AS
     c.turn_id,
     case when c.turn_expires_at > (julianday('now') - julianday('1970-01-01')) * 86400000 and c.written_at <= (julianday('now') - julianday('1970-01-01')) * 86400000 + 5000 then 'running' when c.turn_id is not null then 'interrupted' end as turn_status,
     case when c.backoff_until > (julianday('now') - julianday('1970-01-01')) * 86400000 then strftime('%Y-%m-%d %H:%M:%f', c.backoff_until / 1000.0, 'unixepoch') end as backoff_until,
-    (select json_extract(replace(replace(replace(block, '\\', '\u005c'), '\u0000', '\ufffd'), '\ud', '\ue'), '$.content[0].content') from tidemark_compactions where conversation_id = c.id and status = 'applied' order by attempt desc limit 1) as summary
+    (select json_extract(replace(replace(replace(block, '\\', '\u005c'), '\u0000', '\ufffd'), '\ud', '\ue'), '$.content[0].content') from tidemark_compactions where conversation_id = c.id and status = 'applied' order by attempt desc limit 1) as summary,
+    c.user_id
   from tidemark_conversations as c left join tidemark_settings as s on s.hash = c.settings_hash
 ;--> statement-breakpoint
 CREATE VIEW `tidemark_transcript` AS 

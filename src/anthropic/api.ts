@@ -6,16 +6,24 @@ import {
   type BeforeRequest,
   type Client,
   type ClientSource,
-  type ConversationDetails,
+  type ConversationRef,
 } from "./client.ts";
 import { forClient } from "./fit-to-client.ts";
 import type { Call } from "./send-request.ts";
 
 /** The conversation that a call is made for. */
-export type ConversationIdentity = Pick<ConversationRecord, "id" | "metadata" | "account" | "createdAt">;
+export type ConversationIdentity = Pick<
+  ConversationRecord,
+  "id" | "metadata" | "account" | "user" | "createdAt"
+>;
 
-export function detailsOf({ id, metadata, account }: ConversationIdentity): ConversationDetails {
-  return { id, account: account ?? undefined, metadata: parseMetadata(metadata) };
+export function refOf({
+  id,
+  metadata,
+  account,
+  user,
+}: Omit<ConversationIdentity, "createdAt">): ConversationRef {
+  return { id, account: account ?? undefined, user: user ?? undefined, metadata: parseMetadata(metadata) };
 }
 
 /** Chooses the client for a request, and lets the application have its say. */
@@ -42,10 +50,10 @@ export class Api {
     }
   }
 
-  async clientFor({ id, metadata }: Pick<ConversationIdentity, "id" | "metadata">): Promise<Client> {
+  async clientFor(identity: Omit<ConversationIdentity, "createdAt">): Promise<Client> {
     this.assertAvailable();
     if (typeof this.#source !== "function") return this.#source!;
-    const client: Client | undefined = await this.#source({ id, metadata: parseMetadata(metadata) });
+    const client: Client | undefined = await this.#source(refOf(identity));
     if (client?.beta) return client;
     throw new TidemarkError(
       "no_client",
@@ -65,7 +73,7 @@ export class Api {
       (await this.#beforeRequest({
         params,
         kind,
-        conversation: { id: identity.id, metadata: parseMetadata(identity.metadata) },
+        conversation: refOf(identity),
       }));
     return { client, request: await forClient(changed ?? params, client) };
   }

@@ -13,14 +13,12 @@ export interface Client {
   };
 }
 
+/** A conversation, as the application's own functions are told of it. */
 export interface ConversationRef {
   id: string;
-  metadata: Metadata;
-}
-
-/** A conversation, as tools and workers are told of it. */
-export interface ConversationDetails extends ConversationRef {
   account: string | undefined;
+  user: string | undefined;
+  metadata: Metadata;
 }
 
 /** One client, or one for each conversation, such as with a key for each tenant. */

@@ -69,9 +69,17 @@ const metadataFilter = z.record(
   z.string(),
   z.union([z.string(), z.number(), z.boolean(), z.null()], "expected a string, number, boolean or null"),
 );
+const owner = { account: name, user: name };
+// Taken as absent, a `user` that is undefined by mistake would erase or export the whole account.
+const NO_UNDEFINED_OWNER = [
+  (given: unknown): boolean =>
+    Object.entries(given as object).every(([key, value]) => !(key in owner) || value !== undefined),
+  "an owner that is given must not be undefined",
+] as const;
 const duration = z.int().min(0).max(1e12);
 const rowPage = { after: whole, before: whole, limit: whole, order: z.enum(["asc", "desc"]) };
 const sweep = {
+  ...owner,
   minTokens: whole,
   idleMs: duration,
   metadata: metadataFilter,
@@ -102,7 +110,7 @@ export const SCHEMAS = {
     })
     .partial()
     .extend({ database: z.custom(isDatabase, "expected a path, a postgres:// URL or a connection") }),
-  conversation: options({ params, compaction, metadata: object, account: name, needsApproval: callback }),
+  conversation: options({ params, compaction, metadata: object, ...owner, needsApproval: callback }),
   params,
   send: options({
     key,
@@ -144,16 +152,18 @@ export const SCHEMAS = {
   transcript: options({ ...rowPage, messageId: name, include: z.array(z.enum(["rewound", "failed"])) }),
   explain: z.tuple([positive, options(rowPage)]),
   compact: options({ keepTurns: whole, instructions, dryRun: z.boolean(), signal }),
-  update: options({ metadata: object, account: name }),
+  update: options({ metadata: object, ...owner }),
   sweep: options(sweep),
   schedule: z.tuple([z.string(), options({ ...sweep, timezone: z.string() })]),
   list: options({
     metadata: metadataFilter,
-    account: name,
+    ...owner,
     idPrefix: name,
     due: z.boolean(),
     interrupted: z.boolean(),
-    order: z.enum(["id", "newest"]),
+    order: z.enum(["id", "newest", "updated"]),
+    failing: z.boolean(),
+    preview: z.boolean(),
     limit: positive.max(10_000),
     cursor: z.string(),
   }),
@@ -161,12 +171,13 @@ export const SCHEMAS = {
     by: z.array(z.enum(USAGE_GROUPS)),
     from: z.date(),
     to: z.date(),
-    account: name,
+    ...owner,
     metadata: metadataFilter,
   }),
   prune: options({
     idleMs: duration,
     archivedMs: duration,
+    ...owner,
     metadata: metadataFilter,
     dryRun: z.boolean(),
     signal,
@@ -178,6 +189,14 @@ export const SCHEMAS = {
   compactions: options({ id: name, before: whole, order: z.enum(["asc", "desc"]), limit: whole }),
   turns: options({ id: name, after: name, before: name, order: z.enum(["asc", "desc"]), limit: whole }),
   timeline: options({ points: positive.max(2000) }),
+  patch: object,
+  export: options(owner).refine(...NO_UNDEFINED_OWNER),
+  erase: options({ ...owner, signal, onProgress: callback })
+    .refine(...NO_UNDEFINED_OWNER)
+    .refine(
+      (given) => Object.keys(owner).some((key) => key in (given as object)),
+      "give `account`, `user` or both",
+    ),
   fork: options({ atSeq: whole }),
   import: z.custom(
     (records) =>
@@ -191,7 +210,7 @@ export const SCHEMAS = {
     options({
       conversation: name,
       metadata: metadataFilter,
-      account: name,
+      ...owner,
       limit: positive.max(1000),
       cursor: z.string(),
     }),

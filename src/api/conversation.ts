@@ -32,7 +32,7 @@ import type {
 import { plainParams, type Params } from "./params.ts";
 import { deleteConversation } from "../retention/delete.ts";
 import { send, type Input, type ParsedOutput } from "./send.ts";
-import { update } from "./update.ts";
+import { update, patch } from "./update.ts";
 import { toStatus, type Status } from "../reports/status.ts";
 import {
   readTimeline,
@@ -49,6 +49,7 @@ import { enqueue } from "./enqueue.ts";
 import { cancel } from "../turn/cancel.ts";
 import { isPending, openCalls, type PendingCall } from "../turn/rules/pending.ts";
 import { chatFetch, type Fetch, type FetchOptions } from "../adapters/fetch/chat-fetch.ts";
+import type { Metadata } from "../anthropic/client.ts";
 
 /** A handle on one conversation. It holds no state, so make one wherever it is needed. */
 export class Conversation {
@@ -382,9 +383,8 @@ export class Conversation {
 
   /** All of the conversation as plain JSON records: settings, ledger, every row, and usage. */
   async *export(): AsyncGenerator<ExportRecord, void> {
-    const records = exportConversation(this.#handle.runtime.committer, this.id);
-    // The reader may take its time, so each step is a call of its own, and the store can close between them.
-    for (let step; !(step = await this.#call(() => records.next())).done;) yield step.value;
+    const { activity, committer } = this.#handle.runtime;
+    yield* activity.inSteps(exportConversation(committer, this.id));
   }
 
   /** Creates this conversation from an export, `{ type: "message", message }` records or `UIMessage`s. All or nothing. */
@@ -423,9 +423,14 @@ export class Conversation {
     return this.#call(({ db }) => readUsage(db, this.id));
   }
 
-  /** Replaces the conversation's metadata or its account, creating the conversation if need be. */
-  update(changes: Pick<ConversationOptions, "metadata" | "account">): Promise<void> {
+  /** Replaces the conversation's metadata, account or user, creating the conversation if need be. */
+  update(changes: Pick<ConversationOptions, "metadata" | "account" | "user">): Promise<void> {
     return this.#call(() => update(this.#handle, changes));
+  }
+
+  /** Merges top-level keys into its metadata; `null` removes one. It never creates the conversation. */
+  patch(metadata: Metadata): Promise<void> {
+    return this.#call(() => patch(this.#handle, metadata));
   }
 
   /** Removes all of it but its usage rows, which lose its id. Resolves to whether it existed. */

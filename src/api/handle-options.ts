@@ -32,6 +32,7 @@ export function extendHandleOptions(
     ...base.codeSettings,
     metadata: metadataJson(options.metadata) ?? base.codeSettings.metadata,
     account: options.account ?? base.codeSettings.account,
+    user: options.user ?? base.codeSettings.user,
   };
   const approval = options.needsApproval ? { needsApproval: options.needsApproval, scope } : base.approval;
   if (!options.params && !options.compaction) return { codeSettings, approval, params: base.params };

@@ -11,15 +11,15 @@ export interface Handle {
 }
 
 /**
- * Limits a handle to its account's conversation. Every read and write uses the committer, so only that is
+ * Limits a handle to its owner's conversation. Every read and write uses the committer, so only that is
  * replaced.
  */
 export function limitedToOwner(handle: Handle): Handle {
   const { id, runtime } = handle;
-  const { account } = handle.handleOptions.codeSettings;
-  if (account === null) return handle;
+  const { account, user } = handle.handleOptions.codeSettings;
+  if (account === null && user === null) return handle;
   return {
     ...handle,
-    runtime: { ...runtime, committer: runtime.committer.limitedTo({ id, account }) },
+    runtime: { ...runtime, committer: runtime.committer.limitedTo({ id, account, user }) },
   };
 }

@@ -53,6 +53,8 @@ export interface ConversationOptions {
   metadata?: Metadata | undefined;
   /** Who owns it and pays. The handle reaches the conversation only if it is this account's. */
   account?: string | undefined;
+  /** A second owner, inside the account. It is checked in the same way. */
+  user?: string | undefined;
   needsApproval?: NeedsApproval | undefined;
 }
 

@@ -26,6 +26,10 @@ import type { Worker, WorkReport } from "../queue/worker.ts";
 import { Feeds } from "../follow/feeds.ts";
 import { Publisher } from "../follow/publisher.ts";
 import { turnIds } from "../turn/rules/turn-id.ts";
+import { erase, type EraseOptions } from "../retention/erase.ts";
+import { exportOwned } from "../transfer/export-owned.ts";
+import type { ExportRecord } from "../transfer/records.ts";
+import type { OwnerFilter } from "../storage/queries/conversations.ts";
 
 const SUBSCRIPTION = z.tuple([z.enum(EVENT_NAMES), callback]);
 
@@ -176,6 +180,24 @@ export class Store {
   /** Deletes idle conversations, old archived rows, or both, in short steps. */
   prune(options: PruneOptions): Promise<PruneReport> {
     return this.#call(SCHEMAS.prune, options, "prune", () => prune(this.#runtime, options));
+  }
+
+  /** The export of each conversation that an owner has, or of all, one after another. */
+  async *export(owner: OwnerFilter = {}): AsyncGenerator<ExportRecord, void> {
+    check(SCHEMAS.export, owner, "export");
+    yield* this.#runtime.activity.inSteps(exportOwned(this.#runtime.committer, owner));
+  }
+
+  /**
+   * Deletes all that an account or a user has, in short steps. Usage rows keep their account and lose their user.
+   *
+   * @example
+   * ```ts
+   * await store.erase({ account: "acme", user: "user-17" });
+   * ```
+   */
+  erase(options: EraseOptions): Promise<PruneReport> {
+    return this.#call(SCHEMAS.erase, options, "erase", () => erase(this.#runtime, options));
   }
 
   /** Gives back the space of what was deleted. On SQLite it rewrites the file, and blocks until it is done. */

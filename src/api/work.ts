@@ -1,5 +1,5 @@
-import { detailsOf } from "../anthropic/api.ts";
-import type { ConversationDetails } from "../anthropic/client.ts";
+import { refOf } from "../anthropic/api.ts";
+import type { ConversationRef } from "../anthropic/client.ts";
 import { TidemarkError } from "../errors.ts";
 import { Worker } from "../queue/worker.ts";
 import type { Runtime } from "../runtime/runtime.ts";
@@ -9,7 +9,7 @@ import { codeOf } from "./handle-options.ts";
 
 export interface WorkOptions {
   /** Returns the handle to run a turn with, for its tools and its approval rule. By default, one with no options. */
-  conversation?: ((conversation: ConversationDetails) => Conversation | Promise<Conversation>) | undefined;
+  conversation?: ((conversation: ConversationRef) => Conversation | Promise<Conversation>) | undefined;
   /** How many turns run at once. Default 10. */
   concurrency?: number | undefined;
   /** A turn that has been started this often and has not ended fails. Default 3. */
@@ -45,7 +45,7 @@ export function createWorker(
     maxAgeMs,
     signal,
     async run({ turn, identity }) {
-      const chat = await conversation(detailsOf(identity));
+      const chat = await conversation(refOf(identity));
       if (!(chat instanceof Conversation) || chat.id !== identity.id) {
         throw new TidemarkError(
           "invalid_option",

@@ -1,6 +1,6 @@
 import { addTokens, NO_TOKENS, type TokenCounts } from "./rules/tokens.ts";
-import type { MetadataFilter } from "../storage/queries/conversations.ts";
-import { selectUsageSums, USAGE_GROUPS, type UsageGroup } from "../storage/queries/usage.ts";
+import type { MetadataFilter, OwnerFilter } from "../storage/queries/conversations.ts";
+import { selectUsageSums, type UsageGroup } from "../storage/queries/usage.ts";
 import type { CallKind } from "../storage/records.ts";
 import type { Sql } from "../storage/storage.ts";
 
@@ -14,14 +14,13 @@ export interface ConversationUsage extends Usage {
   compactions: Usage;
 }
 
-export interface UsageOptions {
-  /** Default: all four. With none, there is one row, the total. */
+export interface UsageOptions extends OwnerFilter {
+  /** Default: all but `user`. With none, there is one row, the total. */
   by?: readonly UsageGroup[] | undefined;
   from?: Date | undefined;
   /** Not included. */
   to?: Date | undefined;
-  account?: string | undefined;
-  /** Leaves out the usage of deleted conversations, which has only an account. */
+  /** Leaves out the usage of deleted conversations, which has only its owners. */
   metadata?: MetadataFilter | undefined;
 }
 
@@ -30,13 +29,14 @@ export interface UsageRow extends Usage {
   /** In UTC, as YYYY-MM-DD. */
   day?: string;
   account?: string | null;
+  user?: string | null;
   model?: string;
   kind?: CallKind;
 }
 
 export function readStoreUsage(
   db: Sql,
-  { by = USAGE_GROUPS, from, to, ...filter }: UsageOptions,
+  { by = ["day", "account", "model", "kind"], from, to, ...filter }: UsageOptions,
 ): Promise<UsageRow[]> {
   return selectUsageSums(db, { ...filter, by: [...new Set(by)], from: from?.getTime(), to: to?.getTime() });
 }

@@ -1,6 +1,6 @@
 import { existsSync } from "node:fs";
 import { pathToFileURL } from "node:url";
-import type { StoreOptions, Conversation, ConversationDetails, Store } from "../index.ts";
+import type { StoreOptions, Conversation, ConversationRef, Store } from "../index.ts";
 import { describeFailure, UsageError } from "./failure.ts";
 
 export type Config = Partial<StoreOptions>;
@@ -10,7 +10,7 @@ export interface ConfigModule {
   readonly options: Config;
   /** For `tidemark work`: the handle to run a conversation's turns with. */
   readonly conversation?:
-    ((details: ConversationDetails, store: Store) => Conversation | Promise<Conversation>) | undefined;
+    ((ref: ConversationRef, store: Store) => Conversation | Promise<Conversation>) | undefined;
 }
 
 /** Imports a module of store options. `openStore` checks what they hold. */

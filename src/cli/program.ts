@@ -6,7 +6,7 @@ import { addExplain } from "./commands/explain.ts";
 import { addExport } from "./commands/export.ts";
 import { addImport } from "./commands/import.ts";
 import { addList } from "./commands/list.ts";
-import { addDelete, addPrune, addVacuum } from "./commands/remove.ts";
+import { addDelete, addPrune, addVacuum, addErase } from "./commands/remove.ts";
 import { addCheck, addSchema } from "./commands/schema.ts";
 import { addSearch } from "./commands/search.ts";
 import { addShow } from "./commands/show.ts";
@@ -22,7 +22,7 @@ const COMMANDS = {
   "Read:": [addStatus, addList, addShow, addExplain, addSearch, addUsage, addUi],
   "Talk and compact:": [addChat, addCompact, addUndo, addSweep, addWork],
   "Move:": [addImport, addExport],
-  "Maintain:": [addPrune, addDelete, addVacuum, addSchema, addCheck],
+  "Maintain:": [addPrune, addDelete, addErase, addVacuum, addSchema, addCheck],
 };
 
 export function createProgram(): Command {

@@ -64,6 +64,7 @@ export function encodeSnapshot(draft: Draft): Snapshot & { conversation: Convers
     epoch: before && !reshaped ? before.epoch : stampOf(version),
     metadata: draft.metadata,
     account: draft.account,
+    user: draft.user,
     settingsHash: settings?.hash ?? null,
     lastSeq,
     contextTokens: size.tokens,

@@ -1,19 +1,19 @@
 import type { SQL } from "drizzle-orm";
 import { TidemarkError } from "../errors.ts";
 import { selectConversation } from "../storage/queries/conversations.ts";
-import type { ConversationRecord } from "../storage/records.ts";
+import type { ConversationRecord, Ownership } from "../storage/records.ts";
 import type { Sql } from "../storage/storage.ts";
 import { selectQueue } from "../storage/queries/queue.ts";
+import { reaches } from "./rules/ownership.ts";
 
-/** The conversation that a handle is on, and the account that it must belong to. */
-export interface Owner {
+/** The conversation that a handle is on, and who it must belong to. */
+export interface Owner extends Ownership {
   readonly id: string;
-  readonly account: string;
 }
 
 /** A handle that names no owner reaches everything, and a conversation that does not exist is anyone's to create. */
 export function isOwner(owner: Owner | undefined, conversation: ConversationRecord | undefined): boolean {
-  return !owner || !conversation || conversation.account === owner.account;
+  return !owner || !conversation || reaches(owner, conversation);
 }
 
 export function assertOwner<T extends ConversationRecord | undefined>(
@@ -21,16 +21,20 @@ export function assertOwner<T extends ConversationRecord | undefined>(
   conversation: T,
 ): T {
   if (isOwner(owner, conversation)) return conversation;
-  throw accountMismatch(conversation!.account !== null);
+  throw accountMismatch(owner!, conversation);
 }
 
-export function accountMismatch(hasAccount = true): TidemarkError {
-  const [problem, remedy] = hasAccount
-    ? [
-        "belongs to another account, or would",
-        "Check that ids cannot collide across accounts, and move one only from a handle that names none",
-      ]
-    : ["has no account", "Assign one with update({ account }), from a handle that names none"];
+/** `found` are the conversation's owners, where those are known. */
+export function accountMismatch(named: Ownership, found?: Ownership): TidemarkError {
+  const isAccountRight = named.account === null || named.account === found?.account;
+  const owner = isAccountRight ? "user" : !found && named.user !== null ? "account or user" : "account";
+  const [problem, remedy] =
+    found?.[isAccountRight ? "user" : "account"] === null
+      ? [`has no ${owner}`, `Assign one with update({ ${owner} }), from a handle that names none`]
+      : [
+          `belongs to another ${owner}, or would`,
+          "Check that ids cannot collide across owners, and move one only from a handle that names none",
+        ];
   return new TidemarkError(
     "account_mismatch",
     `This conversation ${problem}, so this handle cannot reach it. ${remedy}.`,
@@ -40,10 +44,10 @@ export function accountMismatch(hasAccount = true): TidemarkError {
 /** Until a conversation exists, it belongs to whoever has queued a turn for it. */
 export async function assertOwnsQueue(db: Sql, owner: Owner): Promise<void> {
   const [queued] = await selectQueue(db, owner.id, 1);
-  if (queued && queued.account !== owner.account) throw accountMismatch(queued.account !== null);
+  if (queued && !reaches(owner, queued)) throw accountMismatch(owner, queued);
 }
 
-/** The database as a handle with an account gets it: no statement runs unless the conversation is its own. */
+/** The database as a handle with an owner gets it: no statement runs unless the conversation is its own. */
 export function ownedSql(db: Sql, owner: Owner): Sql {
   const ownRow = async (): Promise<ConversationRecord | undefined> => {
     const conversation = await selectConversation(db, owner.id);

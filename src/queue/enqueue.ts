@@ -79,12 +79,13 @@ export async function enqueueIn(
 }
 
 function toQueuedTurn({ committer, newTurnId }: Runtime, call: EnqueueCall): QueuedTurn {
-  const { account, metadata } = call.codeSettings;
+  const { account, user, metadata } = call.codeSettings;
   const now = committer.db.now();
   return {
     id: laterThan(committer.cached(call.id)?.state.lastTurnId, newTurnId(now, randomUUID())),
     ...keyColumns(call.key),
     account,
+    user,
     input: inputJson(call.input),
     options: optionsJson({
       ...(call.wantsReply ? describeCode(call, call.handleParams) : { noReply: true }),
@@ -95,10 +96,10 @@ function toQueuedTurn({ committer, newTurnId }: Runtime, call: EnqueueCall): Que
 }
 
 /** The turn was not inserted. That is fine for a retry, and an error otherwise. */
-function earlierTurnId({ key }: EnqueueCall, [refusal]: readonly QueueRefusal[]): string {
+function earlierTurnId({ key, codeSettings }: EnqueueCall, [refusal]: readonly QueueRefusal[]): string {
   const { ownId, foreignId, turnId, fingerprint, keyedFlags, keyedTurnId } = refusal!;
   if (ownId !== null) return ownId;
-  if (foreignId !== null) throw accountMismatch();
+  if (foreignId !== null) throw accountMismatch(codeSettings);
   if (!key || (turnId ?? keyedFlags) === null) throw queueFull();
   assertSameCall(key, turnId === null ? parseFlags(keyedFlags).keyed?.fingerprint : fingerprint);
   const earlier = turnId ?? keyedTurnId;

@@ -101,12 +101,7 @@ async function queuedJob(
   createConversationFor(draft, turn);
   const isOwn = !isForeign(turn, draft);
   if (!isOwn || turn.attempts >= maxAttempts) {
-    endQueuedTurn(
-      draft,
-      turn.id,
-      "failed",
-      isOwn ? outOfAttempts(turn) : "It was queued by another account.",
-    );
+    endQueuedTurn(draft, turn.id, "failed", isOwn ? outOfAttempts(turn) : "It was queued by another owner.");
     return "failed";
   }
   // A `send` cannot see a turn that is queued in a transaction which is still open.

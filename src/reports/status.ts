@@ -14,6 +14,7 @@ export interface ConversationInfo {
   id: string;
   metadata: Metadata;
   account: string | null;
+  user: string | null;
   model: string | null;
   /** The size of the next request: the last reply's usage, plus an estimate for the rows since. */
   contextTokens: number;
@@ -32,6 +33,8 @@ export interface ConversationInfo {
   createdAt: Date | null;
   /** When its newest message was written. */
   updatedAt: Date | null;
+  /** Only from `list({ preview: true })`: the start of its last text. Null if its newest messages have none. */
+  preview?: string | null;
 }
 
 export interface Status extends ConversationInfo {
@@ -68,6 +71,7 @@ export function toInfo(
     id,
     metadata: parseMetadata(conversation?.metadata ?? null),
     account: conversation?.account ?? null,
+    user: conversation?.user ?? null,
     model: settings?.params.model ?? null,
     contextTokens: size.tokens,
     contextBytes: size.bytes,

@@ -6,6 +6,7 @@ import {
   scanConversations,
   selectConversation,
   type MetadataFilter,
+  type OwnerFilter,
 } from "../storage/queries/conversations.ts";
 import type { ConversationRecord } from "../storage/records.ts";
 import { holdsTurn } from "../turn/rules/turn-lease.ts";
@@ -14,7 +15,7 @@ import { deleteIfUnchanged } from "./delete.ts";
 import { selectQueue } from "../storage/queries/queue.ts";
 import { deleteAbandonedEvents } from "../storage/queries/stream-events.ts";
 
-export interface PruneOptions {
+export interface PruneOptions extends OwnerFilter {
   /** Deletes whole conversations that have had no new message for this long. */
   idleMs?: number | undefined;
   /** Deletes archived rows that were written this long ago. An undo that needs them then fails. */
@@ -32,11 +33,12 @@ export interface PruneReport {
   stopped: "done" | "aborted";
 }
 
-const ROWS_PER_STEP = 1000;
+export const ROWS_PER_STEP = 1000;
 
 export async function prune(runtime: Runtime, options: PruneOptions): Promise<PruneReport> {
   const { db } = runtime.committer;
-  const { idleMs, archivedMs, metadata, dryRun = false, signal, onProgress } = options;
+  const { idleMs, archivedMs, metadata, account, user, dryRun = false } = options;
+  const filter = { metadata, account, user };
   const now = db.now();
   const idleSince = idleMs === undefined ? undefined : now - idleMs;
   const isIdle = async (conversation: ConversationRecord): Promise<boolean> =>
@@ -44,19 +46,13 @@ export async function prune(runtime: Runtime, options: PruneOptions): Promise<Pr
     !holdsTurn(conversation, db.now()) &&
     (await selectQueue(db, conversation.id)).every(({ createdAt }) => createdAt <= idleSince!);
 
-  const report: PruneReport = { conversations: 0, messages: 0, stopped: "done" };
-  const advance = (messages: number): boolean => {
-    report.messages += messages;
-    runtime.events.guard(() => onProgress?.(report));
-    if (signal?.aborted || runtime.activity.closing.aborted) report.stopped = "aborted";
-    return report.stopped === "done";
-  };
+  const { report, advance } = startReport(runtime, options);
   if (!advance(0)) return report;
   if (!dryRun) await deleteAbandonedEvents(db);
 
   for await (const conversation of idleSince === undefined
     ? []
-    : scanConversations(db, { metadata, idleSince }, "id")) {
+    : scanConversations(db, { ...filter, idleSince }, "id")) {
     const messages = await countRows(db, conversation.id);
     // The commit fails if the conversation has come back to life since it was read.
     if (!(await isIdle(conversation)) || !(dryRun || (await deleteIfUnchanged(runtime, conversation)))) {
@@ -68,7 +64,7 @@ export async function prune(runtime: Runtime, options: PruneOptions): Promise<Pr
   if (archivedMs === undefined) return report;
   for await (const conversation of scanConversations(
     db,
-    { metadata, archivedBefore: now - archivedMs },
+    { ...filter, archivedBefore: now - archivedMs },
     "id",
   )) {
     if (dryRun && (await isIdle(conversation))) continue;
@@ -79,8 +75,23 @@ export async function prune(runtime: Runtime, options: PruneOptions): Promise<Pr
   return report;
 }
 
+/** `advance` counts the messages of one step, and returns whether to take another. */
+export function startReport(
+  runtime: Runtime,
+  { signal, onProgress }: Pick<PruneOptions, "signal" | "onProgress">,
+): { report: PruneReport; advance: (messages: number) => boolean } {
+  const report: PruneReport = { conversations: 0, messages: 0, stopped: "done" };
+  const advance = (messages: number): boolean => {
+    report.messages += messages;
+    runtime.events.guard(() => onProgress?.(report));
+    if (signal?.aborted || runtime.activity.closing.aborted) report.stopped = "aborted";
+    return report.stopped === "done";
+  };
+  return { report, advance };
+}
+
 /** Deletes the oldest archived rows a step at a time, and yields how many. */
-async function* pruneArchive(
+export async function* pruneArchive(
   { committer }: Runtime,
   id: string,
   cutoff: number,

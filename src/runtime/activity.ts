@@ -34,6 +34,11 @@ export class Activity {
     return this.track(work);
   }
 
+  /** Its reader may take its time, so each step is a call of its own, and the store can close between them. */
+  async *inSteps<T>(items: AsyncIterator<T>): AsyncGenerator<T, void> {
+    for (let step; !(step = await this.call(() => items.next())).done;) yield step.value;
+  }
+
   /** Runs one step of work that `close()` does not wait for, such as following a turn. */
   untilClosed<T>(work: () => Promise<T>): Promise<T> {
     const isClosed = this.interrupted.aborted || (this.closing.aborted && this.#running === 0);

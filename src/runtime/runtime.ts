@@ -26,8 +26,8 @@ export interface Runtime {
   readonly feeds: Feeds;
 }
 
-export function identityOf({ id, metadata, account, base, now }: Draft): ConversationIdentity {
-  return { id, metadata, account, createdAt: base.conversation?.createdAt ?? now };
+export function identityOf({ id, metadata, account, user, base, now }: Draft): ConversationIdentity {
+  return { id, metadata, account, user, createdAt: base.conversation?.createdAt ?? now };
 }
 
 /** Records a call whose reply is not being stored. A failure here must not hide the one that led to it. */
@@ -37,7 +37,7 @@ export async function recordDetachedUsage(
   bill: Bill,
 ): Promise<void> {
   try {
-    await committer.recordUsage(identity, toUsageRecord(bill, identity.account, committer.db.now()));
+    await committer.recordUsage(identity, toUsageRecord(bill, identity, committer.db.now()));
   } catch (error) {
     events.emit("error", { error, conversationId: identity.id });
   }

@@ -8,17 +8,17 @@ import {
   selectConversation,
   type ConversationFilter,
   type MetadataFilter,
+  type OwnerFilter,
 } from "../storage/queries/conversations.ts";
 import { selectCandidates } from "../storage/queries/search.ts";
 import { selectRows } from "../storage/queries/transcript.ts";
 import type { ConversationRecord, Role } from "../storage/records.ts";
 import { badCursor, type Page } from "../reports/list.ts";
 
-export interface SearchOptions {
+export interface SearchOptions extends OwnerFilter {
   /** Only in this conversation. */
   conversation?: string | undefined;
   metadata?: MetadataFilter | undefined;
-  account?: string | undefined;
   /** Default 20. */
   limit?: number | undefined;
   cursor?: string | undefined;

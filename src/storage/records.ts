@@ -29,15 +29,20 @@ export type CompactionTrigger = "auto" | "manual" | "overflow" | "sweep" | "impo
 /** What a call to the API was for. */
 export type CallKind = "turn" | "compaction";
 
+/** Whose something is. A `user` is one of an account's people. */
+export interface Ownership {
+  readonly account: string | null;
+  readonly user: string | null;
+}
+
 /** The conversation row, in `tidemark_conversations`. */
-export interface ConversationRecord {
+export interface ConversationRecord extends Ownership {
   readonly id: string;
   /** New with every commit; see `versions.ts`. */
   readonly version: string;
   /** The stamp of the commit that last reshaped the history. While it stands, the history only grows at its end. */
   readonly epoch: string;
   readonly metadata: string | null;
-  readonly account: string | null;
   readonly settingsHash: string | null;
   readonly lastSeq: number;
   readonly contextTokens: number;
@@ -118,7 +123,8 @@ export interface CompactionRecord {
   readonly finishedAt: number | null;
 }
 
-export interface TurnRecord {
+/** A turn has owners only while it is queued: those of the handle that queued it. */
+export interface TurnRecord extends Ownership {
   /** A conversation's turns sort by it, in the order in which they were accepted. */
   readonly id: string;
   readonly status: TurnStatus;
@@ -137,9 +143,8 @@ export interface TurnRecord {
   /** What it takes to resume it and to roll back its edit. Both are cleared when it ends. */
   readonly options: string | null;
   readonly replaced: string | null;
-  /** Only for a turn that was queued: its place in line, and the account of the handle that queued it. */
+  /** Only for a turn that was queued: its place in line. */
   readonly position: number | null;
-  readonly account: string | null;
   readonly createdAt: number;
   readonly finishedAt: number | null;
 }
@@ -150,8 +155,7 @@ export interface WholeTurnRecord extends TurnRecord {
   readonly input: string | null;
 }
 
-export interface UsageRecord {
-  readonly account: string | null;
+export interface UsageRecord extends Ownership {
   readonly kind: CallKind;
   readonly model: string;
   readonly requestId: string | null;
@@ -250,7 +254,8 @@ export function onlyGrew(before: ConversationRecord, conversation: ConversationR
     conversation.settingsHash === before.settingsHash &&
     conversation.backoffUntil === before.backoffUntil &&
     conversation.metadata === before.metadata &&
-    conversation.account === before.account
+    conversation.account === before.account &&
+    conversation.user === before.user
   );
 }
 

@@ -55,6 +55,8 @@ export interface Dialect {
   day(column: SQL): SQL;
   /** Whether a JSON column has each of the top-level fields of `json`. */
   hasFields(column: SQL, json: string): SQL;
+  /** Whether a top-level field of a JSON column is missing or null. */
+  lacksField(column: SQL, key: string): SQL;
   /** A query that holds its rows against other writers until the transaction ends. */
   locking(query: SQL): SQL;
   /** In a form that an index can serve. */

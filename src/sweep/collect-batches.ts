@@ -23,6 +23,7 @@ import {
   type AttemptFault,
 } from "../compaction/rules/end-attempt.ts";
 import { detailOf, type Tally } from "./tally.ts";
+import { NO_OWNER } from "../conversation/rules/ownership.ts";
 
 /** The API keeps a batch's results for 29 days. */
 const KEPT_MS = 29 * 24 * 3_600_000;
@@ -67,7 +68,8 @@ async function resultsOf(
     conversationId === null ? undefined : await selectConversation(committer.db, conversationId);
   // With every conversation in it deleted, nothing says which tenant's key can read it.
   if (!conversation && api.variesByConversation) return undefined;
-  const { batches } = (await api.clientFor(conversation ?? { id: "", metadata: null })).beta.messages;
+  const { batches } = (await api.clientFor(conversation ?? { id: "", metadata: null, ...NO_OWNER })).beta
+    .messages;
   const headers = { betas: [COMPACTION_BETA], ...(workspaceId && { workspace_id: workspaceId }) };
   const batch = await batches?.retrieve(id, headers, { signal });
   return batch?.processing_status === "ended" ? batches!.results(id, headers, { signal }) : undefined;
@@ -103,7 +105,7 @@ async function collect(
     ));
   if (outcome) return tally.add(detailOf(id, outcome.compaction, promptTokens(usage)), usage);
 
-  const record = bill && toUsageRecord(bill, item.account, db.now());
+  const record = bill && toUsageRecord(bill, item, db.now());
   if (!(await closeLateItem(db, compactionId, record))) return;
   if (record) countTokens(record);
   tally.add({ id: id ?? "", status: "skipped", reason: "stale", inputTokens: promptTokens(usage) }, usage);

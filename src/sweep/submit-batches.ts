@@ -173,6 +173,7 @@ export class BatchSubmitter {
       items.map(({ identity, claimed }) => ({
         compactionId: claimed.lease.record.id,
         account: identity.account,
+        user: identity.user,
       })),
     );
     await Promise.all(

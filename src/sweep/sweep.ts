@@ -10,7 +10,11 @@ import { Stopper } from "../runtime/stopper.ts";
 import type { SweepStopReason, SweepDetail, SweepReport } from "./report.ts";
 import { parseState } from "../conversation/codec.ts";
 import { traced } from "../runtime/telemetry.ts";
-import { scanConversations, type MetadataFilter } from "../storage/queries/conversations.ts";
+import {
+  scanConversations,
+  type MetadataFilter,
+  type OwnerFilter,
+} from "../storage/queries/conversations.ts";
 import type { ConversationRecord } from "../storage/records.ts";
 import type { CompactionJob } from "../compaction/rules/plan-compaction.ts";
 import { NO_CODE_SETTINGS, type PlainParams } from "../conversation/rules/code-settings.ts";
@@ -22,7 +26,7 @@ import { BatchSubmitter } from "./submit-batches.ts";
 import { Throttle } from "./throttle.ts";
 import { tidyUp } from "./tidy-up.ts";
 
-export interface SweepOptions {
+export interface SweepOptions extends OwnerFilter {
   /** Compacts conversations of at least this size. Without it, each is due by its own stored policy. */
   minTokens?: number | undefined;
   /** Only those with no new message for this long. */
@@ -120,8 +124,8 @@ class Sweep {
 
   #candidates(): AsyncIterable<ConversationRecord> {
     const { db } = this.#runtime.committer;
-    const { metadata, minTokens } = this.#options;
-    const filter = { metadata, idleSince: this.#job.idleSince };
+    const { metadata, account, user, minTokens } = this.#options;
+    const filter = { metadata, account, user, idleSince: this.#job.idleSince };
     if (minTokens !== undefined) return scanConversations(db, { ...filter, minTokens }, "id");
     return scanConversations(db, { ...filter, dueBy: db.now() }, "due");
   }

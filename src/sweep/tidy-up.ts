@@ -14,7 +14,7 @@ export async function tidyUp(committer: Committer): Promise<void> {
 }
 
 function dueInTheFuture({ db }: Committer): Promise<{ id: string }[]> {
-  const after = { dueAt: db.now(), id: "", createdAt: 0 };
+  const after = { dueAt: db.now(), id: "", createdAt: 0, updatedAt: 0 };
   return selectConversations(
     db,
     { writtenAfter: db.now() + CLOCK_SLACK_MS },

@@ -70,12 +70,13 @@ export async function* exportConversation(
   // No transaction can stay open while the reader takes its time, so the rows must be known not to have moved.
   if ((await selectConversation(db, id))?.epoch !== conversation.epoch) throw changed();
 
-  for await (const { account, kind, model, requestId, usage, createdAt } of through === undefined
+  for await (const { account, user, kind, model, requestId, usage, createdAt } of through === undefined
     ? scanUsage(db, id)
     : []) {
     yield {
       type: "usage",
       account,
+      ...(user !== null && { user }),
       kind,
       model,
       requestId,
@@ -102,6 +103,7 @@ function toHeader({ state, rows }: Snapshot, conversation: ConversationRecord): 
       id: conversation.id,
       metadata: parse(conversation.metadata),
       account: conversation.account,
+      user: conversation.user ?? undefined,
       settings: conversation.settingsHash,
       lastSeq: conversation.lastSeq,
       contextTokens: conversation.contextTokens,
@@ -134,6 +136,7 @@ function toTurnRecord(
     replaced: _replaced,
     position: _position,
     account: _account,
+    user: _user,
     status,
     ...record
   }: TurnRecord,

@@ -39,7 +39,7 @@ export async function importConversation(
         if (index === 0 && (record as ExportRecord | null)?.type === "conversation") {
           restoration = new Restoration(
             checked(ExportRecord, record) as RecordOf<"conversation">,
-            codeSettings.account,
+            codeSettings,
           );
         } else if (restoration) {
           const valid = checked(ExportRecord, record);

@@ -64,6 +64,7 @@ const header = z.object({
   id: z.string(),
   metadata: object.nullable(),
   account: storable.nullable(),
+  user: storable.optional(),
   settings: z.string().nullable(),
   lastSeq: seq,
   contextTokens: seq,
@@ -222,6 +223,7 @@ const message = plainMessage.extend({
 const usage = z.object({
   type: z.literal("usage"),
   account: storable.nullable(),
+  user: storable.optional(),
   kind: z.enum(["turn", "compaction"]),
   model: storable,
   requestId: storable.nullable(),

@@ -5,7 +5,7 @@ import { capture } from "../history/json.ts";
 import { NO_FLAGS, type RowFlags, type Message } from "../history/row.ts";
 import { createSettings, type StoredSettings } from "../history/settings.ts";
 import { LIMITS } from "../limits.ts";
-import type { CompactionRecord, TranscriptRecord } from "../storage/records.ts";
+import type { CompactionRecord, TranscriptRecord, Ownership } from "../storage/records.ts";
 import { insertChecked, resultIds } from "../conversation/rules/append.ts";
 import { toUsageRecord } from "../billing/rules/bills.ts";
 import { toRecord, type Draft, type NewRow } from "../conversation/rules/draft.ts";
@@ -24,7 +24,7 @@ const LENGTH_PER_WRITE = 4 * 1024 * 1024;
 /** Rebuilds a conversation from export records. Only its live rows are kept in memory. */
 export class Restoration {
   readonly spool = new Spool();
-  readonly #account: string | null;
+  readonly #owner: Ownership;
   readonly #header: RecordOf<"conversation">;
   /** The ledger's ids are unique across conversations, so a copy needs its own. */
   readonly #newIds = new Map<string, string>();
@@ -40,9 +40,9 @@ export class Restoration {
   #seen = { rows: 0, lastSeq: 0 };
   ended = false;
 
-  /** With an `account`, the usage becomes that account's too: a file cannot bill another. */
-  constructor(header: RecordOf<"conversation">, account: string | null) {
-    this.#account = account;
+  /** The usage becomes that of the handle's owners too: a file cannot bill another. */
+  constructor(header: RecordOf<"conversation">, owner: Ownership) {
+    this.#owner = owner;
     this.#header = header;
     this.#persistent = new Map(
       header.standing.map(({ seq, message }) => [
@@ -74,6 +74,7 @@ export class Restoration {
     const header = this.#header;
     draft.metadata = jsonOf(header.metadata);
     draft.account = header.account;
+    draft.user = header.user ?? null;
     draft.bulk = this.spool;
     const current = this.#settings.get(header.settings ?? "");
     if (current) draft.useSettings(current);
@@ -234,9 +235,10 @@ export class Restoration {
     }
   }
 
-  #addUsage({ kind, model, usage, requestId, account, createdAt }: RecordOf<"usage">): void {
+  #addUsage({ kind, model, usage, requestId, account, user, createdAt }: RecordOf<"usage">): void {
     const bill = { kind, requestId, envelope: { model, usage } as unknown as Envelope };
-    const record = toUsageRecord(bill, this.#account ?? account, Date.parse(createdAt));
+    const owner = { account: this.#owner.account ?? account, user: this.#owner.user ?? user ?? null };
+    const record = toUsageRecord(bill, owner, Date.parse(createdAt));
     this.spool.add({ kind: "usage", record }, 2 * record.usage.length);
   }
 

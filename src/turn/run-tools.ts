@@ -9,12 +9,12 @@ import { acceptMessage } from "../conversation/rules/incoming.ts";
 import { blocksOf, type Block, type ToolCall } from "../history/row.ts";
 import { untilAborted } from "../runtime/stopper.ts";
 import { errorResult, OUTCOME_UNKNOWN, toolResult } from "./rules/tool-results.ts";
-import type { ConversationDetails } from "../anthropic/client.ts";
+import type { ConversationRef } from "../anthropic/client.ts";
 import { capture } from "../history/json.ts";
 
 /** What a tool's `run` gets as its second argument. */
 export type ToolContext = BetaToolRunContext & {
-  conversation: ConversationDetails;
+  conversation: ConversationRef;
   /** Shows JSON of the tool's own to whoever streams or follows the turn. It is not stored. */
   progress: (data: unknown) => void;
 };
@@ -23,7 +23,7 @@ export type ToolContext = BetaToolRunContext & {
 export interface ToolHost {
   readonly signal: AbortSignal;
   runnerOf(call: ToolCall): BetaRunnableTool | undefined;
-  conversation(): ConversationDetails;
+  conversation(): ConversationRef;
   onProgress(call: ToolCall, data: unknown): void;
 }
 

@@ -1,5 +1,5 @@
 import type { BetaMessage } from "@anthropic-ai/sdk/resources/beta/messages/messages";
-import { type ConversationIdentity, detailsOf } from "../anthropic/api.ts";
+import { type ConversationIdentity, refOf } from "../anthropic/api.ts";
 import { classifyFault, describe, refusalIn } from "../anthropic/rules/faults.ts";
 import { sendRequest } from "../anthropic/send-request.ts";
 import type { Bill } from "../billing/rules/bills.ts";
@@ -178,7 +178,7 @@ export class RunningTurn {
       signal,
       runnerOf: (call) =>
         !request || wasOffered(request, call) ? runnerFor(this.#attempt.code.tools, call) : undefined,
-      conversation: () => detailsOf(this.#identity),
+      conversation: () => refOf(this.#identity),
       onProgress: (call, data) => this.#outbox.addProgress(call.id, data),
     };
     const results = await insideTurn(

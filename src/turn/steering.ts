@@ -16,6 +16,7 @@ import {
 import { keyColumns, recordNewTurn } from "./rules/turn-record.ts";
 import type { TurnCall } from "./turn-call.ts";
 import { resultIds } from "../conversation/rules/append.ts";
+import { ownershipOf } from "../conversation/rules/ownership.ts";
 
 /** Queues the call's input for the next request, and returns its queued turn's id. One that interrupts goes first. */
 export async function storeSteering(db: Sql, draft: Draft, call: TurnCall, newId: string): Promise<string> {
@@ -25,7 +26,7 @@ export async function storeSteering(db: Sql, draft: Draft, call: TurnCall, newId
   const id = recordNewTurn(draft, newId, {
     ...keyColumns(call.key),
     position: call.whenBusy === "interrupt" ? first - 1 : last + 1,
-    account: call.codeSettings.account,
+    ...ownershipOf(call.codeSettings),
     input: inputJson(call.input!),
     options: optionsJson(describeCode(call, call.codeSettings.params)),
   });

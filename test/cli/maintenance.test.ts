@@ -17,6 +17,27 @@ test("delete previews, and after vacuum no text is left on disk", async () => {
   expect(files.map((path) => readFileSync(path).includes("xylophonist"))).toEqual(files.map(() => false));
 });
 
+test("a user is exported and erased, and after vacuum no byte of theirs is on disk", async () => {
+  const cli = await setupCli();
+  const owner = { account: "acme", user: "quetzalina" };
+  const chat = cli.store.conversation("zugzwang", { ...owner, metadata: { title: "marzipan" } });
+  await chat.send("xylophonist");
+  await chat.compact();
+  await chat.enqueue("kumquat");
+  await cli.chat.append(user("stays"));
+  expect(await cli.json("search", "xylophonist", "--user", owner.user)).toHaveLength(1);
+  const flags = ["--account", owner.account, "--user", owner.user];
+  expect(await cli.text("export", ...flags)).toBe(await cli.text("export", "zugzwang"));
+
+  expect((await cli.run(["erase"])).code).toBe(2);
+  expect(await cli.json("erase", ...flags)).toMatchObject([{ conversations: 1, stopped: "done" }]);
+  await cli.text("vacuum");
+  const files = [cli.database.address!, `${cli.database.address}-wal`].filter((path) => existsSync(path));
+  const words = ["quetzalina", "zugzwang", "marzipan", "xylophonist", "kumquat", "stays"];
+  expect(words.filter((word) => files.some((path) => readFileSync(path).includes(word)))).toEqual(["stays"]);
+  expect(await cli.json("usage", "--by", "account,user")).toMatchObject([{ account: "acme", user: null }]);
+});
+
 test("prune previews, and deletes only what is old enough", async () => {
   const cli = await setupCli();
   await cli.chat.append(dialogue(4));

@@ -45,6 +45,7 @@ export const CALLS: Record<string, (chat: any) => Promise<unknown>> = {
   timeline: (chat) => chat.timeline(),
   usage: (chat) => chat.usage(),
   update: (chat) => chat.update({ account: "bob" }),
+  patch: (chat) => chat.patch({ title: "Mine" }),
   delete: (chat) => chat.delete(),
   unpin: (chat) => chat.unpin(1),
   dropThinking: (chat) => chat.dropThinking(),

@@ -8,10 +8,11 @@ export function Sidebar({ chats, currentId }: { chats: ConversationInfo[]; curre
         New chat
       </a>
       <ul>
-        {chats.map(({ id, metadata: { title } }) => (
+        {chats.map(({ id, preview, metadata: { title } }) => (
           <li key={id}>
             <a href={`/chat/${encodeURIComponent(id)}`} aria-current={id === currentId ? "page" : undefined}>
               {typeof title === "string" ? title : "Untitled"}
+              <small>{preview}</small>
             </a>
           </li>
         ))}

@@ -1,7 +1,7 @@
 import type { Envelope, Incoming } from "../../conversation/rules/incoming.ts";
 import { estimate } from "../../history/size.ts";
 import { billedTokens, contextTokensAfter } from "./tokens.ts";
-import type { CallKind, UsageRecord } from "../../storage/records.ts";
+import type { CallKind, UsageRecord, Ownership } from "../../storage/records.ts";
 import type { Draft } from "../../conversation/rules/draft.ts";
 
 /** A call that the API charged for. */
@@ -12,12 +12,12 @@ export interface Bill {
 }
 
 export function recordBill(draft: Draft, bill: Bill): void {
-  draft.writes.push({ kind: "usage", record: toUsageRecord(bill, draft.account, draft.now) });
+  draft.writes.push({ kind: "usage", record: toUsageRecord(bill, draft, draft.now) });
 }
 
 export function toUsageRecord(
   { kind, envelope, requestId }: Bill,
-  account: string | null,
+  { account, user }: Ownership,
   now: number,
 ): UsageRecord {
   const { usage } = envelope;
@@ -25,6 +25,7 @@ export function toUsageRecord(
   const model = envelope.model || "unknown";
   return {
     account,
+    user,
     kind,
     model,
     requestId,

@@ -1,9 +1,9 @@
 import { Option, type Command } from "commander";
-import type { Conversation } from "../../index.ts";
+import type { Conversation, ExportRecord, OwnerFilter } from "../../index.ts";
 import { UsageError } from "../failure.ts";
 import { interruption } from "../interruption.ts";
 import { action, type Invocation } from "../invocation.ts";
-import { eachMessage } from "../pages.ts";
+import { eachMessage, eachConversation } from "../pages.ts";
 import { headingOf, partsOf, type Part } from "../terminal/message-text.ts";
 import { OUTPUT_IS_FILE, print, printJson } from "../terminal/output.ts";
 import { showProgress } from "../terminal/progress.ts";
@@ -13,8 +13,10 @@ import { count } from "../terminal/words.ts";
 export function addExport(program: Command): void {
   program
     .command("export")
-    .description("write a whole conversation to standard output")
-    .argument("<id>")
+    .description("write a whole conversation, or all that an owner has, to standard output")
+    .argument("[id]")
+    .option("--account <name>", "in place of an id: each of this account's")
+    .option("--user <name>", "in place of an id: each of this user's")
     .addOption(
       new Option("--format <format>", "only jsonl can be imported")
         .choices(["jsonl", "markdown"])
@@ -25,17 +27,29 @@ export function addExport(program: Command): void {
 
 async function exportConversation(
   run: Invocation,
-  id: string,
-  { format }: { format: string },
+  id: string | undefined,
+  { format, ...owner }: OwnerFilter & { format: string },
 ): Promise<void> {
   if (format === "markdown" && run.json) throw new UsageError("Give --json or --format markdown, not both.");
+  if ((id === undefined) === ((owner.account ?? owner.user) === undefined)) {
+    throw new UsageError("Give either an id, or --account, --user or both.");
+  }
+  if (id === undefined) {
+    const store = await run.open();
+    if (format !== "markdown") return printRecords(store.export(owner));
+    for await (const info of eachConversation(store, owner)) {
+      await printMarkdown(store.conversation(info.id, owner));
+      await print("");
+    }
+    return;
+  }
   const chat = await run.openExisting(id);
-  await (format === "markdown" ? printMarkdown(chat) : printRecords(chat));
+  await (format === "markdown" ? printMarkdown(chat) : printRecords(chat.export()));
 }
 
-async function printRecords(chat: Conversation): Promise<void> {
+async function printRecords(records: AsyncIterable<ExportRecord>): Promise<void> {
   let written = 0;
-  for await (const record of chat.export()) {
+  for await (const record of records) {
     interruption.throwIfAborted();
     await printJson(record);
     if (OUTPUT_IS_FILE) showProgress(`Exported ${count(++written, "record")}`);

@@ -21,9 +21,13 @@ export function addList(program: Command): void {
     .option("--due", "only those that a sweep would take, the longest due first")
     .option("--interrupted", "only those whose turn lost its process")
     .option("--id-prefix <text>", "only ids that start with this")
+    .option("--failing", "only those whose last compaction failed")
     .option("--account <name>", "only this account's")
+    .option("--user <name>", "only this user's")
     .addOption(metadataOption())
-    .addOption(new Option("--order <order>", "(default: id)").choices(["id", "newest"]).conflicts("due"))
+    .addOption(
+      new Option("--order <order>", "(default: id)").choices(["id", "newest", "updated"]).conflicts("due"),
+    )
     .option("--limit <n>", "the most to list (default: all)", positiveNumber)
     .action(action(list));
 }

@@ -1,5 +1,5 @@
 import type { Command } from "commander";
-import type { MetadataFilter, PruneReport } from "../../index.ts";
+import type { MetadataFilter, PruneReport, OwnerFilter } from "../../index.ts";
 import { duration, metadataOption } from "../arguments.ts";
 import { noSuchConversation, UsageError } from "../failure.ts";
 import { interruption } from "../interruption.ts";
@@ -7,7 +7,7 @@ import { action, type Invocation } from "../invocation.ts";
 import { showProgress } from "../terminal/progress.ts";
 import { count } from "../terminal/words.ts";
 
-interface PruneFlags {
+interface PruneFlags extends OwnerFilter {
   idle?: number;
   archived?: number;
   metadata?: MetadataFilter;
@@ -20,6 +20,8 @@ export function addPrune(program: Command): void {
     .description("delete idle conversations, old archived messages, or both")
     .option("--idle <duration>", "conversations with no new message for this long, such as 90d", duration)
     .option("--archived <duration>", "archived messages written this long ago; undo needs them", duration)
+    .option("--account <name>", "only this account's")
+    .option("--user <name>", "only this user's")
     .addOption(metadataOption())
     .option("--dry-run", "count what would be deleted")
     .action(action(prune));
@@ -34,6 +36,15 @@ export function addDelete(program: Command): void {
     .action(action(deleteConversation));
 }
 
+export function addErase(program: Command): void {
+  program
+    .command("erase")
+    .description("delete all that an account or a user has; usage rows stay, without their user")
+    .option("--account <name>", "this account's")
+    .option("--user <name>", "this user's")
+    .action(action(erase));
+}
+
 export function addVacuum(program: Command): void {
   program
     .command("vacuum")
@@ -43,26 +54,37 @@ export function addVacuum(program: Command): void {
 
 async function prune(
   run: Invocation,
-  { idle, archived, metadata, dryRun = false }: PruneFlags,
+  { idle, archived, dryRun = false, ...filter }: PruneFlags,
 ): Promise<void> {
   if (idle === undefined && archived === undefined) {
     throw new UsageError("Give --idle, --archived or both: nothing is deleted by default.");
   }
-  const describe = ({ conversations, messages }: PruneReport): string =>
-    `${verb(dryRun)} ${count(conversations, "conversation")} and ${count(messages, "message")}.`;
-
   const store = await run.open();
   const report = await store.prune({
     idleMs: idle,
     archivedMs: archived,
-    metadata,
+    ...filter,
     dryRun,
     signal: interruption,
-    onProgress: (soFar) => showProgress(describe(soFar)),
+    onProgress: (soFar) => showProgress(tally(soFar, dryRun)),
   });
   await run.report(
     { ...report, dryRun },
-    describe(report) + (report.stopped === "done" ? "" : " Interrupted."),
+    tally(report, dryRun) + (report.stopped === "done" ? "" : " Interrupted."),
+  );
+}
+
+async function erase(run: Invocation, owner: OwnerFilter): Promise<void> {
+  if ((owner.account ?? owner.user) === undefined) throw new UsageError("Give --account, --user or both.");
+  const store = await run.open();
+  const report = await store.erase({
+    ...owner,
+    signal: interruption,
+    onProgress: (soFar) => showProgress(tally(soFar, false)),
+  });
+  await run.report(
+    report,
+    tally(report, false) + (report.stopped === "done" ? "" : " Interrupted: run it again."),
   );
 }
 
@@ -79,6 +101,10 @@ async function vacuum(run: Invocation): Promise<void> {
   showProgress("Vacuuming");
   await store.vacuum();
   await run.report({ vacuumed: true }, "Vacuumed.");
+}
+
+function tally({ conversations, messages }: PruneReport, dryRun: boolean): string {
+  return `${verb(dryRun)} ${count(conversations, "conversation")} and ${count(messages, "message")}.`;
 }
 
 function verb(dryRun: boolean): string {

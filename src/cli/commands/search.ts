@@ -22,6 +22,7 @@ export function addSearch(program: Command): void {
     .argument("<words...>")
     .option("--conversation <id>", "only in this conversation")
     .option("--account <name>", "only in this account's")
+    .option("--user <name>", "only in this user's")
     .addOption(metadataOption())
     .option("--limit <n>", "the most matches to print, up to 1000 (default: 20)", positiveNumber)
     .option("--cursor <cursor>", "carry on from an earlier search")

@@ -60,6 +60,7 @@ function describe(status: Status): string {
     State: stateOf(status),
     Model: status.model,
     Account: status.account ?? undefined,
+    User: status.user ?? undefined,
     Metadata: Object.keys(status.metadata).length > 0 ? JSON.stringify(status.metadata) : undefined,
     "Context tokens": status.contextTokens,
     "Due at": status.atTokens,

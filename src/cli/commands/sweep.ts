@@ -38,6 +38,8 @@ export function addSweep(program: Command): void {
     .description("compact the conversations that are due, once or on a schedule")
     .option("--min-tokens <n>", "take those of at least this size, whatever their policy", wholeNumber)
     .option("--idle <duration>", "only those with no new message for this long, such as 4m", duration)
+    .option("--account <name>", "only this account's")
+    .option("--user <name>", "only this user's")
     .addOption(metadataOption())
     .option("--concurrency <n>", "summaries at once (default: 4)", positiveNumber)
     .option("--requests-per-minute <n>", "the most requests to start in a minute", positiveNumber)

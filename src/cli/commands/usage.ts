@@ -8,7 +8,8 @@ import { table, type Columns } from "../terminal/table.ts";
 
 type Group = NonNullable<UsageOptions["by"]>[number];
 
-const GROUPS: readonly Group[] = ["day", "account", "model", "kind"];
+const DEFAULT_GROUPS: readonly Group[] = ["day", "account", "model", "kind"];
+const GROUPS: readonly Group[] = [...DEFAULT_GROUPS, "user"];
 
 const SUMS: Columns<UsageRow> = {
   calls: (row) => row.calls,
@@ -23,16 +24,19 @@ export function addUsage(program: Command): void {
     .command("usage")
     .description("sum the calls and tokens that were billed")
     .argument("[id]", "one conversation, instead of all")
-    .option("--by <groups>", `any of ${GROUPS.join(",")}, or "total" (default: all four)`, parseGroups)
+    .option("--by <groups>", `any of ${GROUPS.join(",")}, or "total" (default: all but user)`, parseGroups)
     .option("--from <when>", "a date in UTC, or an age such as 7d", moment)
     .option("--to <when>", "the same; not included", moment)
     .option("--account <name>", "only this account's")
+    .option("--user <name>", "only this user's")
     .addOption(metadataOption())
     .action(action(usage));
 }
 
 async function usage(run: Invocation, id: string | undefined, options: UsageOptions): Promise<void> {
-  if (id === undefined) return printRows(run, await (await run.open()).usage(options), options.by ?? GROUPS);
+  if (id === undefined) {
+    return printRows(run, await (await run.open()).usage(options), options.by ?? DEFAULT_GROUPS);
+  }
   if (Object.keys(options).length > 0) {
     throw new UsageError("One conversation's usage cannot be grouped or filtered. Leave out the id.");
   }

@@ -44,7 +44,7 @@ async function work(
   const options: WorkOptions = {
     ...limits,
     maxAgeMs: maxAge,
-    conversation: conversation && ((details) => conversation(details, store)),
+    conversation: conversation && ((ref) => conversation(ref, store)),
   };
   // What has not ended by then is left for the next worker.
   const closed = untilInterrupted().then(() => store.close({ timeoutMs: Math.min(grace, 2 ** 31 - 1) }));

@@ -8,18 +8,19 @@ import {
   type StoredSettings,
 } from "../../history/settings.ts";
 import type { Draft } from "./draft.ts";
+import type { Ownership } from "../../storage/records.ts";
+import { NO_OWNER } from "./ownership.ts";
 
 export type PlainParams = Partial<RequestParams>;
 
 /** What the running code says about a conversation: the store's options, with the handle's over them. */
-export interface CodeSettings {
+export interface CodeSettings extends Ownership {
   readonly params: PlainParams;
   readonly policy: Partial<Policy> | undefined;
   /** The two above as they would be stored. Undefined without a model: the stored settings then serve. */
   readonly toStore: StoredSettings | undefined;
   readonly keepPreamble: boolean;
   readonly metadata: string | null;
-  readonly account: string | null;
 }
 
 export const NO_CODE_SETTINGS: CodeSettings = {
@@ -28,7 +29,7 @@ export const NO_CODE_SETTINGS: CodeSettings = {
   toStore: undefined,
   keepPreamble: false,
   metadata: null,
-  account: null,
+  ...NO_OWNER,
 };
 
 /** The params for one turn, and the part of them that outlasts it. */
@@ -43,13 +44,14 @@ const LASTING = ["model", "system", "tools", "inference_geo", "user_profile_id",
 const LASTING_WITH_TOOLS = [...LASTING, "mcp_servers", "betas"] as const;
 
 /**
- * On any write, gives a new conversation the code's metadata and account, and the code's settings if it has
+ * On any write, gives a new conversation the code's metadata and owners, and the code's settings if it has
  * none.
  */
 export function adoptCodeSettings(draft: Draft, codeSettings: CodeSettings): void {
   if (!draft.exists) {
     draft.metadata = codeSettings.metadata;
     draft.account = codeSettings.account ?? draft.account;
+    draft.user = codeSettings.user ?? draft.user;
   }
   if (!draft.settings && codeSettings.toStore) draft.useSettings(codeSettings.toStore);
 }
@@ -57,11 +59,12 @@ export function adoptCodeSettings(draft: Draft, codeSettings: CodeSettings): voi
 export function relabel(
   draft: Draft,
   codeSettings: CodeSettings,
-  labels: { metadata: string | undefined; account: string | undefined },
+  labels: { metadata: string | undefined; account: string | undefined; user: string | undefined },
 ): void {
   adoptCodeSettings(draft, codeSettings);
   draft.metadata = labels.metadata ?? draft.metadata;
   draft.account = labels.account ?? draft.account;
+  draft.user = labels.user ?? draft.user;
 }
 
 /** The stored policy, under whatever the code states explicitly. */

@@ -45,6 +45,7 @@ export class Draft {
   lastSeq: number;
   metadata: string | null;
   account: string | null;
+  user: string | null;
   /** Whether the history changed in any way other than by growing at the end. */
   reshaped = false;
   /** For an import: its archive, and the times that it had where it came from. */
@@ -64,6 +65,7 @@ export class Draft {
     this.lastSeq = conversation?.lastSeq ?? 0;
     this.metadata = conversation?.metadata ?? null;
     this.account = conversation?.account ?? null;
+    this.user = conversation?.user ?? null;
   }
 
   get exists(): boolean {
@@ -74,7 +76,9 @@ export class Draft {
     const { conversation, state } = this.base;
     if (this.writes.length > 0 || this.state !== state) return true;
     return (
-      this.metadata !== (conversation?.metadata ?? null) || this.account !== (conversation?.account ?? null)
+      this.metadata !== (conversation?.metadata ?? null) ||
+      this.account !== (conversation?.account ?? null) ||
+      this.user !== (conversation?.user ?? null)
     );
   }
 

@@ -94,6 +94,7 @@ function overview(status: Status): Html {
     "Back-off ends": backoffUntil && when(backoffUntil),
     Model: status.model,
     Account: status.account,
+    User: status.user,
     "Last activity": updatedAt && when(updatedAt),
   });
 }

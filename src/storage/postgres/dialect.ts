@@ -37,5 +37,7 @@ export const POSTGRES: Dialect = {
   oneOf: (column, values) => sql`${column} = any(${sql.param(values)}::text[])`,
   given: (rows) => sql`json_array_elements(${JSON.stringify(rows)}::text::json) as given (value)`,
   runInHostTransaction,
+  lacksField: (column, key) =>
+    sql`${safeJsonb(column)} ->> (${safeJsonb(sql`${JSON.stringify(key)}::text`)} #>> '{}') is null`,
   hasFields: (column, json) => sql`coalesce(${safeJsonb(column)}, '{}') @> ${safeJsonb(sql`${json}::text`)}`,
 };

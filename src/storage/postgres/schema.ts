@@ -37,6 +37,7 @@ export const conversations = pgTable(
     id: text("id").primaryKey(),
     metadata: text("metadata"),
     account: text("account"),
+    user: text("user_id"),
     contextTokens: integer("context_tokens").notNull(),
     createdAt: time("created_at").notNull(),
     updatedAt: time("updated_at").notNull(),
@@ -58,6 +59,13 @@ export const conversations = pgTable(
   (table) => [
     index("tidemark_conversations_prefix").on(table.id.op("text_pattern_ops")),
     index("tidemark_conversations_created").on(table.createdAt, table.id),
+    // None is on `updated_at`, which every append would have to rewrite. An owner's few rows are sorted instead.
+    index("tidemark_conversations_account")
+      .on(table.account, table.id)
+      .where(sql`account is not null`),
+    index("tidemark_conversations_user")
+      .on(table.user, table.account, table.id)
+      .where(sql`user_id is not null`),
     index("tidemark_conversations_unindexed")
       .on(table.id)
       .where(sql`unindexed = 1`),
@@ -132,6 +140,7 @@ export const turns = pgTable(
     replaced: text("replaced"),
     position: integer("position"),
     account: text("account"),
+    user: text("user_id"),
     input: text("input"),
     enqueueKey: text("enqueue_key"),
   },
@@ -209,6 +218,7 @@ export const usage = pgTable(
     id: uuid("id").primaryKey().defaultRandom(),
     conversationId: text("conversation_id"),
     account: text("account"),
+    user: text("user_id"),
     kind: text("kind").$type<CallKind>().notNull(),
     model: text("model").notNull(),
     requestId: text("request_id"),
@@ -222,6 +232,12 @@ export const usage = pgTable(
   (table) => [
     index("tidemark_usage_conversation").on(table.conversationId, table.createdAt),
     index("tidemark_usage_created").on(table.createdAt),
+    index("tidemark_usage_account")
+      .on(table.account, table.createdAt)
+      .where(sql`account is not null`),
+    index("tidemark_usage_user")
+      .on(table.user, table.account, table.createdAt)
+      .where(sql`user_id is not null`),
   ],
 );
 
@@ -278,6 +294,7 @@ export const batchItems = pgTable(
     compactionId: text("compaction_id").primaryKey(),
     conversationId: text("conversation_id"),
     account: text("account"),
+    user: text("user_id"),
     batchId: text("batch_id").notNull(),
     workspaceId: text("workspace_id"),
     createdAt: time("created_at").notNull(),

@@ -54,6 +54,7 @@ export const status = pgView("tidemark_status", {
   turnStatus: text("turn_status"),
   backoffUntil: timestamp("backoff_until", { withTimezone: true }),
   summary: text("summary"),
+  user: text("user_id"),
 }).as(statusView(EXPRESSIONS));
 
 export const usageByDay = pgView("tidemark_usage_by_day", {

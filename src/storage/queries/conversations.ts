@@ -5,14 +5,22 @@ import type { Dialect, Sql } from "../storage.ts";
 import { allOf, asNumber, frequent } from "./fragments.ts";
 import { interruptedConversations } from "./turns.ts";
 
-/** Top-level metadata keys, and the values that they must have. */
+/** Top-level metadata keys, and the values that they must have. `null` matches a missing key too. */
 export type MetadataFilter = Readonly<Record<string, string | number | boolean | null>>;
 
-export interface ConversationFilter {
+export interface OwnerFilter {
+  /** Only this account's. */
+  account?: string | undefined;
+  /** Only this user's. */
+  user?: string | undefined;
+}
+
+export interface ConversationFilter extends OwnerFilter {
   readonly id?: string | undefined;
   readonly idPrefix?: string | undefined;
   readonly metadata?: MetadataFilter | undefined;
-  readonly account?: string | undefined;
+  /** Only those whose last compaction gave no summary. */
+  readonly failing?: boolean | undefined;
   readonly minTokens?: number | undefined;
   readonly idleSince?: number | undefined;
   readonly dueBy?: number | undefined;
@@ -22,9 +30,9 @@ export interface ConversationFilter {
   readonly writtenAfter?: number | undefined;
 }
 
-/** Each has an index. The last two hold only the conversations that they name. */
-export type ConversationOrder = "id" | "newest" | "due" | "unindexed";
-export type ConversationCursor = Pick<ConversationRecord, "id" | "createdAt" | "dueAt">;
+/** All but `updated` have an index. The last two hold only the conversations that they name. */
+export type ConversationOrder = "id" | "newest" | "updated" | "due" | "unindexed";
+export type ConversationCursor = Pick<ConversationRecord, "id" | "createdAt" | "updatedAt" | "dueAt">;
 
 export interface ConversationPage {
   readonly order: ConversationOrder;
@@ -55,7 +63,7 @@ export function selectConversations(
     through && sql`${key} ${upTo} (${valuesOf(through, dialect)})`,
   );
   return db.select(sql`
-    select id, versions as version, epoch, metadata, account, settings_hash as "settingsHash", last_seq as "lastSeq",
+    select id, versions as version, epoch, metadata, account, user_id as "user", settings_hash as "settingsHash", last_seq as "lastSeq",
       context_tokens as "contextTokens", ${asNumber(sql`context_bytes`)} as "contextBytes",
       ${asNumber(sql`due_at`)} as "dueAt", indexed_seq as "indexedSeq", unindexed, state, turn_id as "turnId",
       ${asNumber(sql`turn_expires_at`)} as "turnExpiresAt", ${asNumber(sql`backoff_until`)} as "backoffUntil",
@@ -73,7 +81,11 @@ export async function* scanConversations(
   from?: ConversationCursor,
 ): AsyncGenerator<ConversationRecord> {
   for (let after = from; ; await nextTurn()) {
-    const [through] = await selectConversations(db, {}, { order, after, limit: 1, offset: WINDOW_ROWS });
+    const [through] = await selectConversations(
+      db,
+      { account: filter.account, user: filter.user },
+      { order, after, limit: 1, offset: WINDOW_ROWS },
+    );
     for (let isFull = true; isFull;) {
       const page = await selectConversations(db, filter, { order, after, through, limit: PAGE_ROWS });
       yield* page;
@@ -111,13 +123,16 @@ export function selectStates(db: Sql, ids: readonly string[]): Promise<{ id: str
 
 /** Conditions on `tidemark_conversations as c`. @internal */
 export function matching(dialect: Dialect, filter: ConversationFilter): SQL {
-  const { id, idPrefix, metadata, account, minTokens, idleSince, dueBy, archivedBefore } = filter;
+  const { id, idPrefix, metadata, failing, minTokens, idleSince, dueBy, archivedBefore } = filter;
   const { interruptedAt, writtenAfter } = filter;
   return allOf(
     id !== undefined && sql`c.id = ${id}`,
     idPrefix !== undefined && dialect.startsWith(sql`c.id`, idPrefix),
-    metadata && dialect.hasFields(sql`c.metadata`, JSON.stringify(metadata)),
-    account !== undefined && sql`c.account = ${account}`,
+    metadata && hasMetadata(dialect, metadata),
+    ownedBy(filter, "c."),
+    failing &&
+      sql`(select status from tidemark_compactions where conversation_id = c.id and status <> 'running'
+        order by attempt desc limit 1) in ('failed', 'no_summary')`,
     minTokens !== undefined && sql`c.context_tokens >= ${minTokens}`,
     idleSince !== undefined && sql`c.updated_at <= ${dialect.time(idleSince)}`,
     dueBy !== undefined && sql`c.due_at <= ${dueBy}`,
@@ -125,6 +140,23 @@ export function matching(dialect: Dialect, filter: ConversationFilter): SQL {
     writtenAfter !== undefined && sql`c.written_at > ${writtenAfter}`,
     archivedBefore !== undefined &&
       sql`exists (select 1 from tidemark_archive as a where a.conversation_id = c.id and a.created_at <= ${dialect.time(archivedBefore)})`,
+  );
+}
+
+/** @internal */
+export function ownedBy({ account, user }: OwnerFilter, prefix = ""): SQL {
+  return allOf(
+    account !== undefined && sql`${sql.raw(prefix)}account = ${account}`,
+    user !== undefined && sql`${sql.raw(prefix)}user_id = ${user}`,
+  );
+}
+
+function hasMetadata(dialect: Dialect, filter: MetadataFilter): SQL {
+  const entries = Object.entries(filter);
+  const values = Object.fromEntries(entries.filter(([, value]) => value !== null));
+  return allOf(
+    dialect.hasFields(sql`c.metadata`, JSON.stringify(values)),
+    ...entries.map(([key, value]) => value === null && dialect.lacksField(sql`c.metadata`, key)),
   );
 }
 
@@ -142,6 +174,11 @@ const ORDERS: Record<
     columns: ["created_at", "id"],
     direction: "desc",
     valuesOf: ({ createdAt, id }, dialect) => sql`${dialect.time(createdAt)}, ${id}`,
+  },
+  updated: {
+    columns: ["updated_at", "id"],
+    direction: "desc",
+    valuesOf: ({ updatedAt, id }, dialect) => sql`${dialect.time(updatedAt)}, ${id}`,
   },
   due: { columns: ["due_at", "id"], direction: "asc", valuesOf: ({ dueAt, id }) => sql`${dueAt}, ${id}` },
 };

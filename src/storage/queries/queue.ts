@@ -4,12 +4,13 @@ import type { TurnRecord, WholeTurnRecord } from "../records.ts";
 import type { Dialect, Sql } from "../storage.ts";
 import { allOf } from "./fragments.ts";
 import { interruptedConversations, turnColumns } from "./turns.ts";
+import { ownedBy, type OwnerFilter } from "./conversations.ts";
 
 // The queue is the rows of `tidemark_turns` that have the status 'queued'.
 
 export type QueuedTurn = Pick<
   WholeTurnRecord,
-  "id" | "key" | "fingerprint" | "options" | "account" | "input" | "createdAt"
+  "id" | "key" | "fingerprint" | "options" | "account" | "user" | "input" | "createdAt"
 >;
 
 /** Why a turn was not queued. */
@@ -40,10 +41,10 @@ export function insertQueued(dialect: Dialect, id: string, turn: QueuedTurn): SQ
   const { foreign, keyedTurn, keyedMessage } = obstacles(id, turn);
   return sql`
     insert into tidemark_turns
-      (id, conversation_id, status, attempts, start_seq, created_at, key, fingerprint, options, account, input,
+      (id, conversation_id, status, attempts, start_seq, created_at, key, fingerprint, options, account, user_id, input,
         enqueue_key, position)
     select ${turn.id}, ${id}, 'queued', 0, 0, ${dialect.time(turn.createdAt)}, ${turn.key}, ${turn.fingerprint},
-      ${turn.options}, ${turn.account}, ${turn.input}, ${turn.key}, queue.last_position + 1
+      ${turn.options}, ${turn.account}, ${turn.user}, ${turn.input}, ${turn.key}, queue.last_position + 1
     from (select count(*) as turns, coalesce(max(position), 0) as last_position
       from tidemark_turns where ${queuedIn(id)}) as queue
     where queue.turns < ${LIMITS.queuedTurns} and not exists (${foreign})
@@ -81,15 +82,26 @@ export function selectInterrupted(
     ${interruptedConversations(db.now())} and not (${db.dialect.oneOf(sql`held.id`, except)}) limit ${limit}`);
 }
 
+/** Some of the turns that an owner's handles have queued. */
+export function selectQueuedBy(
+  db: Sql,
+  owner: OwnerFilter,
+  limit: number,
+): Promise<{ id: string; turnId: string }[]> {
+  return db.select(sql`
+    select conversation_id as id, id as "turnId" from tidemark_turns
+    where finished_at is null and status = 'queued' and ${ownedBy(owner)} limit ${limit}`);
+}
+
 function queuedIn(id: string): SQL {
   return sql`conversation_id = ${id} and status = 'queued'`;
 }
 
 function obstacles(
   id: string,
-  { account, key }: QueuedTurn,
+  { account, user, key }: QueuedTurn,
 ): Record<"foreign" | "keyedTurn" | "keyedMessage", SQL> {
-  const isForeign = account === null ? sql`false` : sql`coalesce(account, '') <> ${account}`;
+  const isForeign = sql`not coalesce(${ownedBy({ account: account ?? undefined, user: user ?? undefined })}, false)`;
   const conversation = sql`select id from tidemark_conversations where id = ${id}`;
   const hasKey = allOf(sql`conversation_id = ${id}`, key === null ? sql`false` : sql`key = ${key}`);
   return {

@@ -33,6 +33,7 @@ export function selectTurns(db: Sql, conversationId: string, query: TurnQuery): 
 export function turnColumns(dialect: Dialect): SQL {
   return sql`t.id, t.status, t.input_seq as "inputSeq", t.last_seq as "lastSeq", t.start_seq as "startSeq",
     t.tip_seq as "tipSeq", t.attempts, t.error, t.key, t.fingerprint, t.options, t.replaced, t.position, t.account,
+    t.user_id as "user",
     ${dialect.millis(sql`t.created_at`)} as "createdAt", ${dialect.millis(sql`t.finished_at`)} as "finishedAt"`;
 }
 

@@ -46,7 +46,8 @@ export function statusView({ json, time, field, atTokens, nowMillis, fromMillis 
     c.turn_id,
     case when c.turn_expires_at > ${nowMillis} and c.written_at <= ${nowMillis} + ${sql.raw(String(CLOCK_SLACK_MS))} then 'running' when c.turn_id is not null then 'interrupted' end as turn_status,
     case when c.backoff_until > ${nowMillis} then ${fromMillis(sql`c.backoff_until`)} end as backoff_until,
-    ${newest(field(sql`block`, "content", 0, "content"), applied)} as summary
+    ${newest(field(sql`block`, "content", 0, "content"), applied)} as summary,
+    c.user_id
   from tidemark_conversations as c left join tidemark_settings as s on s.hash = c.settings_hash
 `;
 }

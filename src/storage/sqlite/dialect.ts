@@ -32,6 +32,8 @@ export const SQLITE: Dialect = {
   oneOf: (column, values) => sql`${column} in (select value from json_each(${JSON.stringify(values)}))`,
   given: (rows) => sql`json_each(${JSON.stringify(rows)}) as given`,
   runInHostTransaction,
+  lacksField: (column, key) =>
+    sql`not exists (select 1 from json_each(${column}) where key = ${key} and type <> 'null')`,
   hasFields: (column, json) => sql`not exists (
     select 1 from json_each(${json}) as wanted where not exists (
       select 1 from json_each(${column}) as field

@@ -20,6 +20,7 @@ export const conversations = sqliteTable(
     id: text("id").primaryKey(),
     metadata: text("metadata"),
     account: text("account"),
+    user: text("user_id"),
     contextTokens: integer("context_tokens").notNull(),
     createdAt: integer("created_at").notNull(),
     updatedAt: integer("updated_at").notNull(),
@@ -40,6 +41,13 @@ export const conversations = sqliteTable(
   },
   (table) => [
     index("tidemark_conversations_created").on(table.createdAt, table.id),
+    // None is on `updated_at`, which every append would have to rewrite. An owner's few rows are sorted instead.
+    index("tidemark_conversations_account")
+      .on(table.account, table.id)
+      .where(sql`account is not null`),
+    index("tidemark_conversations_user")
+      .on(table.user, table.account, table.id)
+      .where(sql`user_id is not null`),
     index("tidemark_conversations_unindexed")
       .on(table.id)
       .where(sql`unindexed = 1`),
@@ -114,6 +122,7 @@ export const turns = sqliteTable(
     replaced: text("replaced"),
     position: integer("position"),
     account: text("account"),
+    user: text("user_id"),
     input: text("input"),
     enqueueKey: text("enqueue_key"),
   },
@@ -193,6 +202,7 @@ export const usage = sqliteTable(
     id: integer("id").primaryKey(),
     conversationId: text("conversation_id"),
     account: text("account"),
+    user: text("user_id"),
     kind: text("kind").$type<CallKind>().notNull(),
     model: text("model").notNull(),
     requestId: text("request_id"),
@@ -203,6 +213,12 @@ export const usage = sqliteTable(
   (table) => [
     index("tidemark_usage_conversation").on(table.conversationId, table.createdAt),
     index("tidemark_usage_created").on(table.createdAt),
+    index("tidemark_usage_account")
+      .on(table.account, table.createdAt)
+      .where(sql`account is not null`),
+    index("tidemark_usage_user")
+      .on(table.user, table.account, table.createdAt)
+      .where(sql`user_id is not null`),
   ],
 );
 
@@ -242,6 +258,7 @@ export const batchItems = sqliteTable(
     compactionId: text("compaction_id").primaryKey(),
     conversationId: text("conversation_id"),
     account: text("account"),
+    user: text("user_id"),
     batchId: text("batch_id").notNull(),
     workspaceId: text("workspace_id"),
     createdAt: integer("created_at").notNull(),

@@ -61,6 +61,7 @@ export const status = sqliteView("tidemark_status", {
   turnStatus: text("turn_status"),
   backoffUntil: text("backoff_until"),
   summary: text("summary"),
+  user: text("user_id"),
 }).as(statusView(EXPRESSIONS));
 
 export const usageByDay = sqliteView("tidemark_usage_by_day", {

@@ -2,25 +2,24 @@ import type { Draft, NewRow } from "../../conversation/rules/draft.ts";
 import { TidemarkError } from "../../errors.ts";
 import { tipSeq } from "../../history/row.ts";
 import { LIMITS } from "../../limits.ts";
-import type { TurnRecord } from "../../storage/records.ts";
+import type { TurnRecord, Ownership } from "../../storage/records.ts";
 import { removeSteering } from "./steering.ts";
 import { optionsOf } from "./turn-options.ts";
 import { asRowOfTurn, updateTurn } from "./turn-record.ts";
+import { NO_OWNER, reaches } from "../../conversation/rules/ownership.ts";
 
 /** A turn that was queued in the host's transaction may come before its conversation. */
 export function createConversationFor(draft: Draft, turn: TurnRecord): void {
   if (draft.exists) return;
   draft.account = turn.account;
+  draft.user = turn.user;
   draft.metadata = optionsOf(turn).conversationMetadata ?? null;
   draft.touch();
 }
 
-/** The conversation may have been created for another account, or moved to one, since the turn was queued. */
-export function isForeign(
-  { account }: TurnRecord,
-  conversation: { readonly account: string | null },
-): boolean {
-  return account !== null && account !== conversation.account;
+/** The conversation may have been created for another owner, or moved to one, since the turn was queued. */
+export function isForeign(turn: TurnRecord, conversation: Ownership): boolean {
+  return !reaches(turn, conversation);
 }
 
 /** A turn that is running or interrupted holds up the queue, and so does a call that has no result. */
@@ -49,6 +48,7 @@ export function endQueuedTurn(
     startSeq: draft.lastSeq,
     tipSeq: tipSeq(draft.rows),
     finishedAt: draft.now,
+    ...NO_OWNER,
     options: null,
     input: null,
   });

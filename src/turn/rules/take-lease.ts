@@ -7,6 +7,7 @@ import { answerLostCalls } from "./tool-results.ts";
 import { dropStreamEvents, takeOverTurn } from "./turn-lease.ts";
 import { optionsJson, type TurnOptions } from "./turn-options.ts";
 import { keyColumns, recordNewTurn, updateTurn } from "./turn-record.ts";
+import { NO_OWNER } from "../../conversation/rules/ownership.ts";
 
 /** What one call needs to hold a turn. It stays the same however often the first commit is tried. */
 export interface LeaseRequest {
@@ -49,7 +50,7 @@ export function takeLease(draft: Draft, attempt: TurnAttempt, earlier: TurnRecor
       error: null,
       finishedAt: null,
       replaced: replaced ?? earlier.replaced,
-      ...(earlier.status === "queued" && { startSeq: draft.lastSeq }),
+      ...(earlier.status === "queued" && { ...NO_OWNER, startSeq: draft.lastSeq }),
     });
   }
   const { replies, followed } = draft.state.turn ?? {};

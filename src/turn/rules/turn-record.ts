@@ -20,6 +20,7 @@ export const BLANK_TURN: Omit<WholeTurnRecord, "id" | "createdAt"> = {
   replaced: null,
   position: null,
   account: null,
+  user: null,
   input: null,
   finishedAt: null,
 };

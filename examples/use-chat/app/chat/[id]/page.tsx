@@ -8,7 +8,7 @@ export default async function ChatPage({ params }: { params: Promise<{ id: strin
   const { id } = await params;
   const store = await getStore();
   const chat = await chatFor(id, ACCOUNT);
-  const { items } = await store.list({ account: ACCOUNT, order: "newest" });
+  const { items } = await store.list({ account: ACCOUNT, order: "updated", preview: true });
   // The status comes first, so that a reply is either in the page or known to be on its way.
   const { turnRunning } = await chat.status();
   const page = await toUIMessages<ChatMessage>(chat, { limit: 20 });
