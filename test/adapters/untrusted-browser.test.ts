@@ -1,9 +1,9 @@
 import { createChatHandler } from "tidemark/ai-sdk";
-import { expect, test } from "vitest";
+import { expect, test, vi } from "vitest";
 import { collect } from "../support/handle-calls.ts";
 import { call, dialogue, markers } from "../support/messages.ts";
 import { API, lastParts, openTab, plain, post, reload, setupApp } from "../support/tab.ts";
-import { TidemarkError } from "tidemark";
+import { TidemarkError, type Conversation } from "tidemark";
 
 const said = (id: string, parts: unknown[] = [{ type: "text", text: "Hello" }]) => ({
   id,
@@ -152,6 +152,26 @@ test("each kind of POST pays once, whether it is repeated at once or later", asy
     expect(lastParts(tab).length).toBe((await reload(handler)).messages.at(-1).parts.length);
   }
   expect(refunds).toEqual(["t1"]);
+});
+
+test("a POST whose copy is answered between two of its reads shows that answer", async () => {
+  const { handler, otherHandler, api, turns, chat } = await setupApp();
+  const tab = openTab(7, async (request: Request) => {
+    const body = await request.clone().json();
+    const prototype: Conversation = Object.getPrototypeOf(chat);
+    const { pending } = prototype;
+    vi.spyOn(prototype, "pending").mockImplementationOnce(async function (this: Conversation, options) {
+      await (await post(otherHandler, body)).text();
+      return pending.call(this, options);
+    });
+    return handler(request).finally(() => vi.restoreAllMocks());
+  });
+  api.reply([call("t1", "locate")]);
+  await tab.sendMessage({ text: "Where am I?" });
+  await tab.addToolOutput({ toolCallId: "t1", output: 7 });
+  await tab.sendMessage();
+  expect([turns().length, tab.error]).toEqual([2, undefined]);
+  expect(lastParts(tab).length).toBe((await reload(handler)).messages.at(-1).parts.length);
 });
 
 test("a thrown Response refuses, and any other failure stays on the server", async () => {

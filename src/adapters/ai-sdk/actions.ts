@@ -3,6 +3,7 @@ import type {
   Block,
   Conversation,
   Decision,
+  PendingCall,
   SendOptions,
   Status,
   WhenBusy,
@@ -47,6 +48,8 @@ interface NewInput {
   readonly notes: Notes;
 }
 
+const MAX_LOOKS = 4;
+
 /** Does what a POST asks for, and returns what to show. */
 export async function act(
   chat: Conversation,
@@ -54,25 +57,40 @@ export async function act(
   whenBusy: WhenBusy,
   signal: AbortSignal,
 ): Promise<Showing> {
-  // The status comes first. If the chat changes while we read on, its seq is out of date, and `expectSeq` says so.
-  const status = await chat.status();
   const post = withoutEmptyReply(given);
-  const context = { chat, post, whenBusy, status, signal, last: await lastExchange(chat) };
+  // The status comes first. If the chat changes while we read on, its seq is out of date, and `expectSeq` says so.
+  let status = await chat.status();
+  for (let looks = 1; ; looks++) {
+    const context = { chat, post, whenBusy, status, signal, last: await lastExchange(chat) };
+    const action = await actionFor(context).catch((error: unknown) => () => Promise.reject(error));
+    // A copy of this POST may have written between two of our reads, which then show a state that never was.
+    status = await chat.status();
+    const isSettled = status.seq === context.status.seq && status.turnRunning === context.status.turnRunning;
+    if (isSettled || looks === MAX_LOOKS) return action();
+  }
+}
+
+/** Only reads, so that it can be repeated. */
+async function actionFor(context: Context): Promise<() => Showing | Promise<Showing>> {
+  const { chat, post } = context;
   const named = post.messages.findLast(({ id }) => id === post.messageId);
   const message =
     post.trigger === "submit-message" && named?.role === "assistant" ? named : post.messages.at(-1)!;
   if (message.role === "assistant") {
-    if (post.trigger === "submit-message") return answerCalls(context, message);
-    throw badRequest("A reply can be regenerated only after a user's message.");
+    if (post.trigger !== "submit-message") {
+      throw badRequest("A reply can be regenerated only after a user's message.");
+    }
+    const pending = await chat.pending({ running: true });
+    return () => answerCalls(context, message, pending);
   }
 
   const { content, layout } = blocksOfParts(message.parts);
   if (content.length === 0) throw badRequest("The message is empty.");
   const input = { content, messageId: message.id, notes: { layout, metadata: message.metadata } };
   const intent = await intentOf(chat, post, content, context.last);
-  if (intent.kind === "new") return sendMessage(context, input);
-  if (intent.kind === "edit") return edit(context, intent.exchange.input, input);
-  return (intent.kind === "regenerate" ? regenerate : showAgain)(context, intent.exchange);
+  if (intent.kind === "new") return () => sendMessage(context, input);
+  if (intent.kind === "edit") return () => edit(context, intent.exchange.input, input);
+  return () => (intent.kind === "regenerate" ? regenerate : showAgain)(context, intent.exchange);
 }
 
 /** A turn that fails at once leaves an empty message in the tab. `sendMessage()` then means the one before it. */
@@ -147,19 +165,20 @@ async function regenerate(context: Context, exchange: Exchange): Promise<Showing
     return showAgain(context, exchange);
   }
 
+  // The reply has been set aside already, and its replacement is on its way.
+  if (rows.length === 0 && status.turnRunning && context.whenBusy !== "interrupt") {
+    return showAgain(context, exchange);
+  }
+
   const [next] = await chat.transcript({ after: input!.seq, limit: 1 });
   const stream = chat.stream(undefined, replacing(context, (rows[0] ?? next)?.seq, input!.seq));
   return { stream, exchange: { input, rows: [] }, isOwn: true };
 }
 
-async function answerCalls(context: Context, message: UIMessage): Promise<Showing> {
+async function answerCalls(context: Context, message: UIMessage, pending: PendingCall[]): Promise<Showing> {
   const { chat, last } = context;
   if (!last || message.id !== replyIdOf(last)) throw stale();
-  const {
-    decisions,
-    outputs: parts,
-    hasStoredAnswer,
-  } = readAnswers(message, await chat.pending({ running: true }), last);
+  const { decisions, outputs: parts, hasStoredAnswer } = readAnswers(message, pending, last);
   const stepsShown = message.parts.filter(({ type }) => type === "step-start").length;
   if (decisions.size + parts.length === 0) {
     if (hasStoredAnswer) return { ...(await showAgain(context, last)), stepsShown };
