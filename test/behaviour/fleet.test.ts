@@ -26,7 +26,14 @@ test("list pages in each order, and filters by metadata exactly", async () => {
     return found;
   }
   expect(await ids({})).toEqual(["a", "b", "c", "d", ...due]);
-  expect(await ids({ order: "newest", metadata: { "a.b": null } })).toEqual(["d", "c", "b", "a"]);
+  expect(await ids({ order: "newest", metadata: { "a.b": null } })).toEqual([
+    "d",
+    "c",
+    "b",
+    "a",
+    ...due.toReversed(),
+  ]);
+  expect(await ids({ metadata: { n: null } }), "null matches a missing key, and no value").toEqual(due);
   expect([await ids({ due: true }), await ids({ idPrefix: "du" })]).toEqual([due, due]);
   expect(await Promise.all([1, "1", true, "x\0'\"%", 2].map((n) => ids({ metadata: { n } })))).toEqual([
     ["a"],

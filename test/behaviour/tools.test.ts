@@ -268,7 +268,8 @@ test("new input after an unfinished loop gets new settings", async () => {
   api.reply([call()]);
   await chat.send("go", { maxIterations: 1 });
   await chat.send("never mind", { params: { system: "New.", tools: [] } });
-  expect(turns()[1].body).toMatchObject({ system: "New.", tools: [] });
+  expect(turns()[1].body.system).toBe("New.");
+  expect(turns()[1].body).not.toHaveProperty("tools");
 });
 
 test.each([{ type: "any" }, { type: "tool", name: "lookup" }] as const)(
