@@ -159,10 +159,9 @@ test("a POST whose copy is answered between two of its reads shows that answer",
   const tab = openTab(7, async (request: Request) => {
     const body = await request.clone().json();
     const prototype: Conversation = Object.getPrototypeOf(chat);
-    const { pending } = prototype;
     vi.spyOn(prototype, "pending").mockImplementationOnce(async function (this: Conversation, options) {
       await (await post(otherHandler, body)).text();
-      return pending.call(this, options);
+      return this.pending(options);
     });
     return handler(request).finally(() => vi.restoreAllMocks());
   });
