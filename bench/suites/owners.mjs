@@ -4,8 +4,7 @@ import { openStore } from "tidemark";
 import { createFakeApi } from "tidemark/testing";
 import { closing } from "../harness/closing.mjs";
 import { dialects } from "../harness/databases.mjs";
-import { format, printTable, ratioCells } from "../harness/report.mjs";
-import { compare } from "../harness/rounds.mjs";
+import { compareSizes } from "../harness/growth.mjs";
 import { scaled } from "../harness/settings.mjs";
 import { Stopwatch } from "../harness/timing.mjs";
 
@@ -57,30 +56,15 @@ async function time(store, call) {
 }
 
 for (const dialect of dialects) {
-  const [few, many] = [scaled(20_000), scaled(200_000)];
-  const withStore = (size, work) =>
-    dialect.withDatabase(async ({ location, execute }) => {
+  await compareSizes(dialect, {
+    title: "One owner among many",
+    sizes: [scaled(20_000), scaled(200_000)],
+    async fill({ location, execute }, size) {
       await seed(location);
       await execute(padding(dialect, size));
-      return closing(openStore({ database: location }), work);
-    });
-
-  await withStore(few, (smallStore) =>
-    withStore(many, async (largeStore) => {
-      const rows = [];
-      for (const [name, call] of Object.entries(CALLS)) {
-        const { small, large } = await compare({
-          small: () => time(smallStore, call),
-          large: () => time(largeStore, call),
-        });
-        rows.push({
-          Call: name,
-          [`Among ${format(few)}`]: small.median,
-          [`Among ${format(many)}`]: large.median,
-          ...ratioCells(large.median / small.median, { atMost: 1.5 }),
-        });
-      }
-      printTable(`One owner among many: ${dialect.name}`, rows);
-    }),
-  );
+    },
+    calls: CALLS,
+    time,
+    atMost: 1.5,
+  });
 }

@@ -1,8 +1,5 @@
 import assert from "node:assert/strict";
-import { openStore } from "tidemark";
-import { closing } from "../../harness/closing.mjs";
-import { format, printTable, ratioCells } from "../../harness/report.mjs";
-import { compare } from "../../harness/rounds.mjs";
+import { compareSizes } from "../../harness/growth.mjs";
 import { scaled } from "../../harness/settings.mjs";
 import { Stopwatch } from "../../harness/timing.mjs";
 import { seedDue } from "../../workloads/fleet.mjs";
@@ -31,30 +28,15 @@ async function time(store, call) {
 }
 
 export function findingDue(dialect) {
-  const [few, many] = [scaled(10_000), scaled(1_000_000)];
-  const withFleet = (size, work) =>
-    dialect.withDatabase(async ({ location, execute }) => {
+  return compareSizes(dialect, {
+    title: `Finding ${DUE} due conversations`,
+    sizes: [scaled(10_000), scaled(1_000_000)],
+    async fill({ location, execute }, size) {
       await seedDue(location, DUE);
       await execute(padding(size - DUE));
-      return closing(openStore({ database: location }), work);
-    });
-
-  return withFleet(few, (smallStore) =>
-    withFleet(many, async (largeStore) => {
-      const rows = [];
-      for (const [name, call] of Object.entries(CALLS)) {
-        const { small, large } = await compare({
-          small: () => time(smallStore, call),
-          large: () => time(largeStore, call),
-        });
-        rows.push({
-          Call: name,
-          [`Among ${format(few)}`]: small.median,
-          [`Among ${format(many)}`]: large.median,
-          ...ratioCells(large.median / small.median, { atMost: 2 }),
-        });
-      }
-      printTable(`Finding ${DUE} due conversations: ${dialect.name}`, rows);
-    }),
-  );
+    },
+    calls: CALLS,
+    time,
+    atMost: 2,
+  });
 }
